@@ -1,0 +1,1 @@
+"""Deep learning on domains that are not rectangles."""

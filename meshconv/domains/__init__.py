@@ -1,0 +1,1 @@
+"""Domains hold the geometry; layers hold the weights."""

@@ -1,0 +1,1 @@
+"""Geometry in NumPy and float64: outlines, meshing, FEM matrices, hierarchies, Riemann maps."""

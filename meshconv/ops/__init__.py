@@ -1,0 +1,1 @@
+"""Tuned primitives with their gradients."""

@@ -1,0 +1,1 @@
+"""Tasks, training, metrics and the report."""
