@@ -1,0 +1,187 @@
+"""Which currents are driven, and which voltages are read under each."""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MAX_ELECTRODES = 1024
+
+
+class Protocol:
+    """Measurement m is `probes[c] @ U(currents[p])`, with `(p, c) = pairs[m]`.
+
+    `currents` is (patterns, electrodes), positive into the body, and `probes` is
+    (channels, electrodes). U holds the electrodes' potentials.
+    """
+
+    def __init__(self, currents: ArrayLike, probes: ArrayLike, pairs: ArrayLike) -> None:
+        self.currents = _balanced(currents, "current pattern")
+        self.probes = _balanced(probes, "probe")
+        if self.currents.shape[1] != self.probes.shape[1]:
+            raise ValueError(
+                f"The currents have {self.currents.shape[1]} columns and the probes "
+                f"{self.probes.shape[1]}. Both need one column per electrode."
+            )
+        self.pairs = np.array(pairs, dtype=np.int64)
+        if self.pairs.ndim != 2 or self.pairs.shape[1] != 2 or not len(self.pairs):
+            raise ValueError(
+                "The protocol measures nothing: it needs at least one (pattern, channel) pair. "
+                "With few electrodes, keep the readings on the driven ones."
+            )
+        if (self.pairs < 0).any() or (self.pairs >= (len(self.currents), len(self.probes))).any():
+            raise ValueError(
+                f"The pairs must index {len(self.currents)} patterns and "
+                f"{len(self.probes)} channels, counting from 0."
+            )
+
+    @classmethod
+    def from_matrices(
+        cls, currents: ArrayLike, probes: ArrayLike, *, driven: bool = True
+    ) -> Protocol:
+        """Every probe under every pattern, pattern by pattern; one row of each matrix is one.
+
+        A probe whose weights do not sum to zero reads against the mean potential.
+        `driven=False` leaves out the readings that touch an electrode carrying current.
+        """
+        probes = _matrix(probes, "probe")
+        currents = _matrix(currents, "current pattern")
+        pairs = np.argwhere(np.ones((len(currents), len(probes)), bool))
+        protocol = cls(currents, probes - _imbalance(probes), pairs)
+        if driven:
+            return protocol
+        return protocol.select(~((currents != 0) @ (probes != 0).T).ravel())
+
+    @classmethod
+    def skip(
+        cls,
+        count: int,
+        skip: int,
+        *,
+        measure_skip: int | None = None,
+        driven: bool = False,
+        rotate: bool = False,
+        amplitude: float = 1.0,
+    ) -> Protocol:
+        """Pattern i drives current into electrode i and out of i + skip + 1.
+
+        Channel k reads U[k + measure_skip + 1] − U[k], by default with the same skip. Each
+        pattern's channels start at k = 0, or with `rotate` at k = i. `driven` keeps the
+        readings on the electrodes that carry current.
+        """
+        measure_skip = skip if measure_skip is None else measure_skip
+        currents, probes = amplitude * _dipoles(count, skip), -_dipoles(count, measure_skip)
+        protocol = cls.from_matrices(currents, probes, driven=driven)
+        if not rotate:
+            return protocol
+        pattern, channel = protocol.pairs.T
+        return protocol.select(np.lexsort(((channel - pattern) % count, pattern)))
+
+    @classmethod
+    def adjacent(
+        cls, count: int, *, driven: bool = False, rotate: bool = False, amplitude: float = 1.0
+    ) -> Protocol:
+        """Neighbours drive and neighbours read: 208 values on 16 electrodes, ordered as pyEIT's."""
+        return cls.skip(count, 0, driven=driven, rotate=rotate, amplitude=amplitude)
+
+    @classmethod
+    def opposite(
+        cls, count: int, *, driven: bool = False, rotate: bool = False, amplitude: float = 1.0
+    ) -> Protocol:
+        """Each electrode drives against the one across from it, and neighbours read."""
+        if count % 2:
+            raise ValueError(f"Opposite drive needs an even number of electrodes, not {count}.")
+        return cls.skip(
+            count, count // 2 - 1, measure_skip=0, driven=driven, rotate=rotate, amplitude=amplitude
+        )
+
+    @classmethod
+    def trigonometric(cls, count: int, *, amplitude: float = 1.0) -> Protocol:
+        """cos θ, …, cos ⌊n/2⌋θ, then the sines; every electrode is read against the mean."""
+        check_count(count)
+        angles = 2 * np.pi * np.arange(count) / count
+        cosines = np.cos(np.outer(np.arange(1, count // 2 + 1), angles))
+        sines = np.sin(np.outer(np.arange(1, (count + 1) // 2), angles))
+        waves = np.vstack([cosines, sines])
+        waves[np.abs(waves) < 1e-12] = 0
+        return cls.from_matrices(amplitude * waves, np.eye(count))
+
+    def __len__(self) -> int:
+        return len(self.pairs)
+
+    def __repr__(self) -> str:
+        return (
+            f"Protocol({self.electrode_count} electrodes, {len(self.currents)} patterns, "
+            f"{len(self)} measurements)"
+        )
+
+    @property
+    def electrode_count(self) -> int:
+        return self.currents.shape[1]
+
+    @property
+    def driven(self) -> np.ndarray:
+        """Per measurement, whether it reads an electrode that carries current."""
+        touching = (self.currents != 0) @ (self.probes != 0).T
+        return touching[self.pairs[:, 0], self.pairs[:, 1]]
+
+    def select(self, measurements: ArrayLike) -> Protocol:
+        """The protocol of some measurements, given as a mask or as indices in their new order."""
+        return Protocol(self.currents, self.probes, self.pairs[np.asarray(measurements)])
+
+    def uses(self, electrodes: ArrayLike) -> np.ndarray:
+        """Per measurement, whether it drives or reads one of these electrodes (from 0)."""
+        columns = np.atleast_1d(np.asarray(electrodes, dtype=np.int64))
+        drives, reads = self.currents[:, columns].any(1), self.probes[:, columns].any(1)
+        return drives[self.pairs[:, 0]] | reads[self.pairs[:, 1]]
+
+    def measure(self, resistance: np.ndarray) -> np.ndarray:
+        """The measurements of a body whose potentials are U = resistance @ I."""
+        return (self.currents @ resistance.T @ self.probes.T)[self.pairs[:, 0], self.pairs[:, 1]]
+
+
+def check_count(count: int) -> None:
+    if not isinstance(count, int | np.integer) or not 2 <= count <= MAX_ELECTRODES:
+        raise ValueError(
+            f"The number of electrodes must be a whole number from 2 to {MAX_ELECTRODES}, "
+            f"not {count}."
+        )
+
+
+def _dipoles(count: int, skip: int) -> np.ndarray:
+    """Row i is +1 at electrode i and −1 at i + skip + 1."""
+    check_count(count)
+    if not 0 <= skip <= count - 2:
+        raise ValueError(f"With {count} electrodes the skip is from 0 to {count - 2}, not {skip}.")
+    return np.eye(count) - np.roll(np.eye(count), skip + 1, axis=1)
+
+
+def _matrix(rows: ArrayLike, name: str) -> np.ndarray:
+    matrix = np.array(rows, dtype=np.float64)
+    if matrix.ndim != 2 or not matrix.size or not np.isfinite(matrix).all():
+        raise ValueError(
+            f"The {name}s must be a matrix of finite numbers, with a row per {name} and a "
+            f"column per electrode. Found shape {matrix.shape}."
+        )
+    return matrix
+
+
+def _imbalance(matrix: np.ndarray) -> np.ndarray:
+    """Each row's mean, but exactly zero where that is rounding, so that zeros stay zeros."""
+    means = matrix.mean(1, keepdims=True)
+    return np.where(np.abs(means) > 1e-14 * np.abs(matrix).max(1, keepdims=True), means, 0)
+
+
+def _balanced(rows: ArrayLike, name: str) -> np.ndarray:
+    """Rows that sum to zero. What rounding in a file left over is spread on the entries in use."""
+    matrix = _matrix(rows, name)
+    sums, sizes = matrix.sum(1), np.abs(matrix).sum(1)
+    if not sizes.all():
+        raise ValueError(f"The {name} in row {sizes.argmin() + 1} is zero on every electrode.")
+    if (unbalanced := np.abs(sums) > 0.01 * sizes).any():
+        row = unbalanced.argmax()
+        raise ValueError(
+            f"The {name} in row {row + 1} sums to {sums[row]:.3g}, not zero. Give one {name} "
+            "per row and one electrode per column; the matrix may need transposing."
+        )
+    return matrix - np.abs(matrix) * (sums / sizes)[:, None]
