@@ -1,0 +1,52 @@
+"""What every reader shares: a limit on size, and errors that name the file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+MAX_BYTES = 2**31
+
+
+class FileError(ValueError):
+    """A file that cannot be used. The message starts with its path."""
+
+
+@contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Check that a file can be opened, and put its path before any ValueError of the block."""
+    path = Path(path)
+    path.open("rb").close()
+    size = path.stat().st_size
+    if size == 0:
+        raise FileError(f"{path}: the file is empty. Save or export it again.")
+    if size > MAX_BYTES:
+        raise FileError(
+            f"{path}: the file has {size / 2**30:.1f} GiB, and the limit is "
+            f"{MAX_BYTES // 2**30} GiB. Split it or coarsen what it holds."
+        )
+    try:
+        yield path
+    except FileError:
+        raise
+    except ValueError as error:
+        raise FileError(f"{path}: {error}") from error
+
+
+@contextmanager
+def parsing(kind: str) -> Iterator[None]:
+    """Turn whatever another library's parser raises on a damaged file into a ValueError."""
+    try:
+        yield
+    except MemoryError as error:
+        raise ValueError(
+            f"this {kind} file claims more data than fits in memory. Its header is probably "
+            "damaged: export it again."
+        ) from error
+    except ImportError as error:
+        raise ValueError(f"{kind} files need the package {error.name}. Install it.") from error
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise ValueError(
+            f"it is cut short, damaged or not in {kind} format ({cause}). Export it again."
+        ) from error

@@ -1,0 +1,188 @@
+"""Tables of numbers in CSV or plain text, as people and spreadsheets save them."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from .notation import MISSING, Row, find_separator, number, plain, rows
+from .reading import reading
+
+_SAMPLE = 200  # the lines from which the layout is judged
+_TOTALS = {"total", "totals", "sum", "summe", "gesamt"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """The rows below any title and header. Names are in lower case, and "" where there is none."""
+
+    values: np.ndarray
+    """(rows, columns of numbers), float64 or complex128. NaN marks a missing value."""
+    names: list[str]
+    """The name of each column of `values`."""
+    texts: dict[str, list[str]]
+    """The columns of text, by name. One without a name is called "column N"."""
+    lines: np.ndarray
+    """The line of the file that holds each row, from 1."""
+    padding: int
+    """How many empty, unnamed columns at the right were left out of `values`."""
+
+
+def read_table(path: str | os.PathLike[str]) -> Table:
+    """Read a table whose cells are separated by commas, semicolons, tabs, bars or spaces.
+
+    Titles, comments, a row of units, empty rows and a row of totals are skipped. Numbers may have
+    a decimal comma or be complex. Text in a column of numbers is an error that names its line.
+    """
+    with reading(path) as file, file.open(encoding="utf-8-sig", errors="replace") as stream:
+        head = list(islice(stream, _SAMPLE))
+        separator = find_separator(head)
+        remaining = rows(chain(head, stream), separator)
+        sample = list(islice(remaining, _SAMPLE))
+        numeric = _numeric_columns(sample)
+        start = _first_data_row(sample, numeric)
+        names = _header(sample[:start], numeric)
+        return _collect(chain(sample[start:], remaining), names, numeric)
+
+
+def _kind(cell: str) -> str:
+    return "number" if number(cell) is not None else "missing" if plain(cell) in MISSING else "text"
+
+
+def _numeric_columns(sample: list[Row]) -> list[bool]:
+    """For each column, whether it holds numbers rather than text."""
+    kinds = [[_kind(cell) for cell in cells] for _, cells, comment in sample[-15:] if not comment]
+    most = max((row.count("number") for row in kinds), default=0)
+    if most == 0:
+        raise ValueError("it has no rows of numbers. Save the table as CSV (UTF-8).")
+    kinds = [row for row in kinds if 2 * row.count("number") > most]
+    width = Counter(map(len, kinds)).most_common(1)[0][0]
+    columns = zip(*(row for row in kinds if len(row) == width), strict=True)
+    return [column.count("number") >= column.count("text") for column in columns]
+
+
+def _first_data_row(sample: list[Row], numeric: list[bool]) -> int:
+    """The index of the row after the titles and the header."""
+    start = 0
+    for index, (_, cells, comment) in enumerate(sample):
+        cells = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted]
+        kinds = Counter(map(_kind, cells))
+        named = kinds["text"] > 0 and not re.search(r"\d", cells[0]) and _kind(cells[0]) == "text"
+        if comment or named or (kinds["text"] and not kinds["number"]):
+            start = index + 1
+        elif not kinds["number"] and not any(map(plain, cells)):
+            start = index + 1  # a title in a column of text
+        elif index == start and (len(cells) == 1 < sum(numeric) or _counts_columns(sample, index)):
+            start = index + 1
+        elif len(cells) == sum(numeric) and kinds["number"] >= min(2, len(cells)):
+            if not kinds["text"]:
+                break
+    return start
+
+
+def _counts_columns(sample: list[Row], index: int) -> bool:
+    """Whether a row numbers the columns, as 0, 1, 2, ... or 1, 2, 3, ..., above other numbers."""
+    cells = [cell.strip() for cell in sample[index][1]]
+    filled = [cell for cell in cells if cell]
+    counting = any(filled == [str(k + first) for k in range(len(filled))] for first in (0, 1))
+    if not counting or len(cells) < 3 or len(filled) < 2:
+        return False
+    below = chain.from_iterable(cells for _, cells, _ in sample[index + 1 : index + 10])
+    return not cells[0] or any(re.search(r"\d[.,]\d", cell) for cell in below)
+
+
+def _header(preamble: list[Row], numeric: list[bool]) -> list[str]:
+    """Of the rows just above the data, the one that names the most columns apart."""
+    width = len(numeric)
+    best: list[str] = []
+    for _, cells, _ in preamble[-3:]:
+        names = [plain(cell) for cell in cells]
+        if len(names) == width - 1 and not numeric[0] and sum(numeric) == width - 1:
+            names.insert(0, "")  # R writes no name above its row names
+        distinct = set(names) - {""}
+        fits = not any(names[width:]) and 2 * len(distinct) >= width - 1
+        if fits and len(distinct) >= len(set(best) - {""}) and not (best and _is_units(distinct)):
+            best = [*names, *[""] * width][:width]
+    return best or [""] * width
+
+
+def _is_units(names: set[str]) -> bool:
+    return all(re.fullmatch(r"[\[(].*[\])]|[mcμ]?[mvas]|px|-|text|units?", name) for name in names)
+
+
+def _collect(body: Iterable[Row], names: list[str], numeric: list[bool]) -> Table:
+    width = len(numeric)
+    wanted = [k for k in range(width) if numeric[k]]
+    texts: dict[int, list[str]] = {k: [] for k in range(width) if not numeric[k]}
+    values, lines = [], []
+    marks: dict[str, int] = {}
+    filled = 0
+    footer: ValueError | None = None
+    for line, cells, comment in body:
+        if comment:
+            continue
+        try:
+            row = _numbers(line, cells, wanted, width, marks)
+        except ValueError as error:
+            if plain(cells[0]).rstrip(":") not in _TOTALS and "number" in map(_kind, cells):
+                raise
+            footer = footer or error  # a closing remark, unless more numbers follow
+            continue
+        if plain(cells[0]).rstrip(":") in _TOTALS:
+            continue
+        if footer:
+            raise footer
+        cells += [""] * (width - len(cells))
+        filled = next((k + 1 for k in range(width - 1, filled - 1, -1) if cells[k].strip()), filled)
+        values.append(row)
+        lines.append(line)
+        for k, column in texts.items():
+            column.append(cells[k].strip())
+    if not values:
+        raise footer or ValueError("it has no rows of numbers below its header.")
+    filled = max([filled, *(k + 1 for k, name in enumerate(names) if name)])
+    kept = [k for k in wanted if k < filled]
+    return Table(
+        values=np.array(values)[:, : len(kept)],
+        names=[names[k] for k in kept],
+        texts={names[k] or f"column {k + 1}": column for k, column in texts.items()},
+        lines=np.array(lines),
+        padding=len(wanted) - len(kept),
+    )
+
+
+def _numbers(
+    line: int, cells: list[str], wanted: list[int], width: int, marks: dict[str, int]
+) -> np.ndarray:
+    """The numbers of one row. `marks` records the first line with each decimal mark."""
+    if any(cell.strip() for cell in cells[width:]) or len(cells) < wanted[-1] + (len(cells) < 2):
+        raise ValueError(
+            f"line {line} has {len(cells)} cells where other lines have {width}. Complete it; "
+            "with decimal commas, separate the cells by semicolons."
+        )
+    chosen = [cells[k] if k < len(cells) else "" for k in wanted]
+    joined = " ".join(chosen)
+    for mark in ".,":
+        if mark in joined:
+            marks.setdefault(mark, line)
+    try:
+        row = np.array([float(cell.replace(",", ".")) for cell in chosen])
+    except ValueError:
+        parsed = [number(cell) for cell in chosen]
+        for k, cell, value in zip(wanted, chosen, parsed, strict=True):
+            if value is None and plain(cell) not in MISSING:
+                raise ValueError(
+                    f"line {line}, column {k + 1} has {cell[:40]!r} where a number belongs. "
+                    "Write a plain number, with no unit or thousands separator."
+                ) from None
+        row = np.array([np.nan if value is None else value for value in parsed])
+    if len(marks) > 1:
+        raise ValueError(
+            f"line {marks['.']} has a number with a point and line {marks[',']} one with a comma. "
+            "Use one decimal mark and no thousands separator."
+        )
+    return row
