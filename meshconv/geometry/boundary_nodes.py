@@ -7,61 +7,44 @@ import shapely
 from numpy.typing import NDArray
 
 from meshconv.geometry.outline import Points
+from meshconv.geometry.ring import Lengths, Ring
 
-Lengths = NDArray[np.float64]
 Size = Callable[[Points], Lengths]
 
+SMALLEST_ANGLE = np.radians(25.01)
 CORNER = np.radians(33)
 # Even a hole smaller than a cell stays round.
 FEWEST_EDGES = 16
-
-
-class Ring:
-    """A closed polyline, addressed by arc length from its first vertex."""
-
-    def __init__(self, vertices: Points):
-        self.vertices = vertices
-        self.closed = np.vstack([vertices, vertices[:1]])
-        self.edge_lengths = np.linalg.norm(np.diff(self.closed, axis=0), axis=1)
-        self.arcs = np.r_[0, np.cumsum(self.edge_lengths)]
-        self.length = float(self.arcs[-1])
-
-    def at(self, arcs: Lengths) -> Points:
-        """The points at these arc lengths, which may go round more than once."""
-        return np.column_stack([np.interp(arcs % self.length, self.arcs, x) for x in self.closed.T])
-
-    def turns(self) -> Lengths:
-        """The angle by which the ring turns left at each vertex."""
-        edges = np.diff(self.closed, axis=0) @ [1, 1j]
-        return np.angle(edges / np.roll(edges, 1))
-
-    def salient(self, tolerance: float) -> NDArray[np.intp]:
-        """The vertices that the ring needs to stay within the tolerance (Douglas and Peucker)."""
-        numbered = shapely.linestrings(*self.closed.T, np.arange(len(self.closed)))
-        simple = shapely.simplify(numbered, tolerance, preserve_topology=False)
-        return np.unique(shapely.get_coordinates(simple, include_z=True)[:-1, 2]).astype(np.intp)
+# However large the cells, a curve keeps its shape. The rings enclose an area of one.
+LONGEST_CHORD = 0.15
+FEW_VERTICES = 24
 
 
 def boundary_nodes(rings: list[Ring], size: Size, fixed: Points) -> list[Points]:
     """The nodes of each ring, in order. They include the fixed points' projections."""
     lines = np.array([shapely.LineString(ring.closed) for ring in rings])
-    marks = shapely.points(fixed)
-    owners = shapely.distance(lines[:, None], marks).argmin(axis=0)
+    one, other = shapely.STRtree(lines).query(lines, predicate="dwithin", distance=1e-10)
+    contacts = shapely.centroid(shapely.shortest_line(lines[one], lines[other])[one < other])
+    marks = np.r_[shapely.points(fixed), contacts]
+    distances = shapely.distance(lines[:, None], marks)
+    owned = distances <= distances.min(axis=0) + 1e-10
     arcs = [
-        _place(ring, size, shapely.line_locate_point(line, marks[owners == index]))
-        for index, (ring, line) in enumerate(zip(rings, lines, strict=True))
+        _place(ring, size, shapely.line_locate_point(line, marks[mine]))
+        for ring, line, mine in zip(rings, lines, owned, strict=True)
     ]
-    return _untangle(rings, arcs)
+    return _follow_closely(rings, arcs, shapely.get_coordinates(contacts))
 
 
 def _place(ring: Ring, size: Size, fixed: Lengths) -> Lengths:
     """Arc lengths of nodes, evenly spread between the corners and the fixed points."""
-    bends = ring.salient(1e-7 * ring.length)
+    bends = ring.bends()
     bent = Ring(ring.vertices[bends])
     sizes = size(bent.vertices)
-    sparse = len(bends) <= FEWEST_EDGES or np.median(bent.edge_lengths / sizes) > 0.81
-    largest = np.inf if sparse else ring.length / FEWEST_EDGES
+    largest = min(ring.length / FEWEST_EDGES, LONGEST_CHORD)
     sizes = np.minimum(sizes, largest)
+    sparse = len(bends) <= FEW_VERTICES or np.median(bent.edge_lengths / sizes) > 0.81
+    if sparse:
+        largest = np.inf
     corners = _polygon_corners(bent, sizes) if sparse else _curve_corners(bent, sizes)
     if len(fixed):
         corners = corners[~_crowded(ring.arcs[bends], bent, sizes, fixed, ring.length)[corners]]
@@ -119,25 +102,52 @@ def _count_cells(ring: Ring, size: Size, breaks: Lengths) -> tuple[Lengths, Leng
     return table, np.r_[0, np.cumsum(cells)]
 
 
-def _untangle(rings: list[Ring], arcs: list[Lengths]) -> list[Points]:
-    """Split the edges that cut across a narrow slit or neck until none does."""
+def _follow_closely(rings: list[Ring], arcs: list[Lengths], contacts: Points) -> list[Points]:
+    """Split the edges that cut across a narrow slit or neck, or that sharpen a rounded tip."""
     for _ in range(40):
-        nodes = [ring.at(along) for ring, along in zip(rings, arcs, strict=True)]
-        if shapely.Polygon(nodes[0], nodes[1:]).is_valid:
+        nodes = [_snap(ring.at(along), contacts) for ring, along in zip(rings, arcs, strict=True)]
+        splits = [
+            crossing | _sharpening(ring, along)
+            for crossing, ring, along in zip(_crossing(nodes), rings, arcs, strict=True)
+        ]
+        count = sum(split.sum() for split in splits)
+        if count == 0:
             return nodes
-        ends = np.vstack([np.stack([ring, np.roll(ring, -1, axis=0)], axis=1) for ring in nodes])
-        edges = shapely.linestrings(ends)
-        # An edge meets itself and its two neighbours.
-        met = np.bincount(shapely.STRtree(edges).query(edges, predicate="intersects")[0])
-        # Without a crossing, a small hole has been left wholly outside an edge.
-        tangled = met > 3 if met.max() > 3 else met > 0
-        if len(edges) > 100_000 and tangled.all():
+        if count > 100_000:
             break
-        splits = np.split(tangled, np.cumsum([len(ring) for ring in nodes])[:-1])
         for index, (ring, along, split) in enumerate(zip(rings, arcs, splits, strict=True)):
             middles = (along + np.r_[along[1:], along[0] + ring.length]) / 2
             arcs[index] = np.sort(np.r_[along, middles[split]])
     raise ValueError(
-        "The outline touches itself, so it cannot be meshed. Widen its narrowest gap or neck, "
-        "for example with outline.buffer."
+        "The outline all but touches itself, so it cannot be meshed. Widen its narrowest gap or "
+        "neck, for example with outline.buffer."
     )
+
+
+def _snap(nodes: Points, contacts: Points) -> Points:
+    """Make the nodes where two rings touch equal to the last digit."""
+    node, contact = np.nonzero(np.abs(nodes[:, None] - contacts).max(axis=2) < 1e-7)
+    nodes[node] = contacts[contact]
+    return nodes
+
+
+def _crossing(rings: list[Points]) -> list[NDArray[np.bool_]]:
+    """For each ring, the edges that keep the rings from being a valid polygon."""
+    if shapely.Polygon(rings[0], rings[1:]).is_valid:
+        return [np.zeros(len(ring), dtype=bool) for ring in rings]
+    ends = np.vstack([np.stack([ring, np.roll(ring, -1, axis=0)], axis=1) for ring in rings])
+    edges = shapely.linestrings(ends)
+    # An edge meets itself and its two neighbours.
+    met = np.bincount(shapely.STRtree(edges).query(edges, predicate="intersects")[0])
+    # Without a crossing, a small hole has been left wholly outside an edge.
+    guilty = met > 3 if met.max() > 3 else met > 0
+    return np.split(guilty, np.cumsum([len(ring) for ring in rings])[:-1])
+
+
+def _sharpening(ring: Ring, arcs: Lengths) -> NDArray[np.bool_]:
+    """The edges that meet in too sharp an angle where the ring itself has none."""
+    sharp = Ring(ring.at(arcs)).turns() > np.pi - SMALLEST_ANGLE
+    step = 1e-8 * ring.length
+    before, tip, after = (ring.at(arcs[sharp] + shift) @ [1, 1j] for shift in (-step, 0, step))
+    sharp[sharp] = np.angle((after - tip) / (tip - before)) < np.pi - SMALLEST_ANGLE - 1e-6
+    return sharp | np.roll(sharp, -1)

@@ -3,23 +3,18 @@
 from typing import Any
 
 import numpy as np
-import pythoncdt as cdt
 import shapely
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from meshconv.geometry.boundary_nodes import Lengths, Ring, Size, boundary_nodes
+from meshconv.geometry.boundary_nodes import Size, boundary_nodes
+from meshconv.geometry.delaunay import Cells, Wall, delaunay, in_order, refined
 from meshconv.geometry.lattice import lattice_nodes
 from meshconv.geometry.outline import Points, as_outline, canonical_rings
-
-Cells = NDArray[np.int64]
+from meshconv.geometry.ring import Lengths, Ring
 
 MAX_NODES = 5_000_000
-SMALLEST_ANGLE = np.radians(25.01)
-# Symmetric outlines put four nodes on one circle, and rounding would then choose the diagonal.
-# Triangulating under a slight shear makes that choice the same in every unit and at every origin.
-SHEAR = np.array([[1, 3.1e-5], [1.3e-5, 1 + 2.3e-5]])
 
 
 def triangulate(
@@ -51,64 +46,29 @@ def triangulate(
 
     shell, *holes = boundary_nodes(rings, unit_size, marks)
     region = shapely.Polygon(shell, holes)
-    wall = _Wall([shell, *holes])
+    wall = Wall.from_rings([shell, *holes])
     inner = lattice_nodes(region, unit_size, min(sizes.max(), 10), graded, seed, _check_count)
     inner = inner[wall.clears(inner, 0.55 * unit_size(inner))]
     _check_count(len(inner))
     for _ in range(3 if graded else 1):
-        inner = _relax(wall, inner, unit_size, graded)
+        inner = _relax(wall, inner)
         inner = inner[shapely.contains_xy(region, inner)]
         inner = inner[wall.clears(inner, 0.3 * unit_size(inner))]
-    points, cells = _delaunay(wall, inner, refine=True)
+    points, cells = refined(wall, inner, unit_size, _check_count)
 
     at_marks = KDTree(wall.nodes).query(marks)[1]
     points = points * scale + centre
     points[at_marks] = fixed
-    return points, cells
+    return points, in_order(cells)
 
 
-class _Wall:
-    """The boundary nodes of all rings, and the edges between them."""
-
-    def __init__(self, rings: list[Points]):
-        self.nodes = np.vstack(rings)
-        numbers = np.split(np.arange(len(self.nodes)), np.cumsum([len(r) for r in rings])[:-1])
-        self.edges = np.vstack([np.column_stack([ring, np.roll(ring, -1)]) for ring in numbers])
-        self.tree = KDTree(np.vstack([self.nodes, self.nodes[self.edges].mean(axis=1)]))
-
-    def clears(self, points: Points, margins: Lengths) -> NDArray[np.bool_]:
-        """Whether each point is farther from the wall than its margin."""
-        return self.tree.query(points, distance_upper_bound=margins.max(initial=0))[0] > margins
-
-
-def _delaunay(wall: _Wall, inner: Points, refine: bool = False) -> tuple[Points, Cells]:
-    """The constrained Delaunay triangulation, with points added at poor angles if `refine`."""
-    mesh = cdt.Triangulation(
-        cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.NOT_ALLOWED, 0.0
-    )
-    # Rings may touch in a node, and the triangulation takes each place once.
-    first = KDTree(wall.nodes).query(wall.nodes)[1]
-    _, kept, renumber = np.unique(first, return_index=True, return_inverse=True)
-    mesh.insert_vertices(np.vstack([wall.nodes[kept], inner]) @ SHEAR)
-    mesh.insert_edges(renumber[wall.edges].astype(np.uint32))
-    outside = mesh.collect_outer_triangles_and_holes()
-    if refine:
-        criterion = cdt.RefinementCriterion.SMALLEST_ANGLE
-        mesh.refine_triangles(MAX_NODES, criterion, SMALLEST_ANGLE, outside, 1e-8)
-        _check_count(mesh.vertices_count())
-    mesh.finalize_triangulation(outside)
-    points = mesh.vertices_array().view(np.float64).reshape(-1, 2) @ np.linalg.inv(SHEAR)
-    return points, mesh.triangles_array()["vertices"].astype(np.int64)
-
-
-def _relax(wall: _Wall, inner: Points, size: Size, graded: bool) -> Points:
+def _relax(wall: Wall, inner: Points) -> Points:
     """Even out the interior nodes by moving each to the mean of its neighbours."""
-    points, cells = _delaunay(wall, inner)
+    points, cells = delaunay(wall, inner)
     start = len(points) - len(inner)
-    sizes = size(points)
     # Every edge at an interior node appears once in each direction.
     rows, columns = cells.ravel(), cells[:, [1, 2, 0]].ravel()
-    pull = sparse.csr_array((1 / sizes[columns], (rows, columns)), shape=(len(points),) * 2)[start:]
+    pull = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(points),) * 2)[start:]
     total = pull.sum(axis=1)[:, None]
     for _ in range(4):
         points[start:] += 0.8 * (pull @ points / total - points[start:])
