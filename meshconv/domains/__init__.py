@@ -1,1 +1,20 @@
 """Domains hold the geometry; layers hold the weights."""
+
+from meshconv.domains.batching import collate, stack
+from meshconv.domains.domain import Domain
+from meshconv.domains.grid import Grid
+from meshconv.domains.losses import cross_entropy, iou, relative_l2
+from meshconv.domains.mesh import Mesh
+from meshconv.domains.transfer import transfer
+
+__all__ = [
+    "Domain",
+    "Grid",
+    "Mesh",
+    "collate",
+    "cross_entropy",
+    "iou",
+    "relative_l2",
+    "stack",
+    "transfer",
+]

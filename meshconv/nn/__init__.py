@@ -1,1 +1,23 @@
 """Layers and networks."""
+
+from meshconv.nn.chebyshev import ChebyshevConv
+from meshconv.nn.graph import GraphConv
+from meshconv.nn.kernel import KernelConv
+from meshconv.nn.mask_channel import MaskChannelConv
+from meshconv.nn.message import MessageConv
+from meshconv.nn.partial import PartialConv
+from meshconv.nn.pixel import PixelConv
+from meshconv.nn.pyg import PyGConv
+from meshconv.nn.unet import UNet
+
+__all__ = [
+    "ChebyshevConv",
+    "GraphConv",
+    "KernelConv",
+    "MaskChannelConv",
+    "MessageConv",
+    "PartialConv",
+    "PixelConv",
+    "PyGConv",
+    "UNet",
+]

@@ -1,0 +1,82 @@
+"""Masked pixels and voxels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from meshconv.domains.domain import FieldMap, as_array
+from meshconv.domains.image import PixelDomain
+from meshconv.domains.part import checked_length, default_spacing
+from meshconv.domains.pixels import MAX_PIXELS, Pixels
+from meshconv.ops.smoothing import gaussian_blur
+
+
+class Grid(PixelDomain):
+    """The pixels or voxels at which `mask` is true.
+
+    `mask` is one (H, W) or (D, H, W) array, or a batch (batch, 1, *shape). x, y and z count
+    columns, rows and slices from 0, times `spacing`: one size, or one each for x, y and z.
+    """
+
+    def __init__(self, mask: ArrayLike | Tensor, spacing: float | Sequence[float] = 1.0) -> None:
+        masks = as_array(mask)
+        masks = masks[None, None] if masks.ndim in (2, 3) else masks
+        if masks.ndim not in (4, 5) or masks.shape[1] != 1 or not masks.size:
+            raise ValueError(
+                "A mask must have the shape (H, W), (D, H, W) or (batch, 1, ...), but it has "
+                f"{masks.shape}."
+            )
+        if np.isnan(masks).any():
+            raise ValueError("The mask holds NaN. Pass true for inside and false for outside.")
+        dim = masks.ndim - 2
+        sizes = [checked_length(size) for size in as_array(spacing).ravel()]
+        if len(sizes) not in (1, dim):
+            raise ValueError(f"Give one spacing or {dim}, in x, y, z order, not {len(sizes)}.")
+        steps = np.resize(sizes, dim)
+        centre = steps * (np.array(masks.shape[:1:-1]) - 1) / 2
+        parts = [Pixels((m != 0) * steps.prod(), centre, -centre, steps) for m in masks[:, 0]]
+        for sample, part in enumerate(parts):
+            if not part.mask.any():
+                raise ValueError(f"Mask {sample} is empty. Mark the inside pixels as true.")
+        super().__init__(parts, mask.device if isinstance(mask, Tensor) else "cpu")
+
+    @classmethod
+    def from_outline(cls, outline: Any, spacing: float | None = None) -> Grid:
+        """The pixels whose centres lie in the outline, with y up and row 0 on top."""
+        import shapely
+
+        from meshconv.geometry.outline import as_outline
+
+        polygon = as_outline(outline)
+        step = default_spacing(polygon.area, 2) if spacing is None else checked_length(spacing)
+        low, high = np.reshape(polygon.bounds, (2, 2))
+        counts = np.ceil((high - low) / step - 1e-6).clip(1)
+        if counts.prod() > MAX_PIXELS:
+            raise ValueError(
+                f"A spacing of {step:.3g} gives {counts.prod():.3g} pixels, and the limit is "
+                f"{MAX_PIXELS:,}. Use a greater spacing, in the unit of the outline."
+            )
+        centre, steps = (low + high) / 2, np.array([step, -step])
+        origin = -steps * (counts - 1) / 2
+        centred = shapely.transform(polygon, lambda points: points - centre)
+        shapely.prepare(centred)
+        # The nudge settles centres that lie exactly on an edge alike in every unit.
+        x, y = (origin[a] + steps[a] * (np.arange(counts[a]) + 1e-7 * (a + 1)) for a in (0, 1))
+        mask = shapely.contains_xy(centred, x, y[:, None])
+        if not mask.any():
+            raise ValueError(f"No pixel of size {step:.3g} is inside. Use a smaller spacing.")
+        return cls.from_parts([Pixels(mask * step**2, centre, origin, steps, centred)])
+
+    def _smoother(self, lengths: Tensor) -> FieldMap:
+        sizes = np.abs([part.steps[::-1] for part in self.parts])
+        blur = gaussian_blur(
+            lengths[..., None] / torch.tensor(sizes[:, None]).to(lengths), self.shape
+        )
+        filled = self.field("filled", lambda part: part.weights / np.abs(part.steps.prod()))
+        return lambda x: self.clear_outside(blur(self.clear_outside(x) * filled))

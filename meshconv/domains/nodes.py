@@ -1,0 +1,182 @@
+"""The geometry of one mesh, and of the coarser levels above it."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import sparse
+
+from meshconv.domains.part import Part
+from meshconv.geometry import simplices
+from meshconv.geometry.differences import least_squares_gradient
+
+if TYPE_CHECKING:
+    from meshconv.geometry.graph import Graph
+    from meshconv.geometry.location import CellTree
+    from meshconv.geometry.window import Window
+
+
+class Nodes(Part):
+    """Nodes joined by edges: all that the mesh layers need."""
+
+    points: np.ndarray
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        return self.points - self.centre
+
+    @property
+    @abstractmethod
+    def adjacency(self) -> sparse.csr_array: ...
+
+    @property
+    @abstractmethod
+    def mass(self) -> sparse.csr_array: ...
+
+    @property
+    @abstractmethod
+    def stiffness(self) -> sparse.csr_array: ...
+
+    @abstractmethod
+    def interpolation(self, points: np.ndarray, reach: float | None = None) -> sparse.csr_array: ...
+
+    @property
+    def graph(self) -> Graph:
+        from meshconv.geometry.graph import Graph
+
+        masses = self.weights / self.spacing**self.rank
+        return Graph(np.ascontiguousarray(self.positions / self.spacing), masses, self.adjacency)
+
+    @cached_property
+    def window(self) -> Window:
+        from meshconv.geometry.window import window
+
+        return window(self.graph)
+
+    @cached_property
+    def coarse(self) -> Level:
+        return Level(self)
+
+
+class Cells(Nodes):
+    """Linear triangles or tetrahedra, with the names and data that came with them."""
+
+    def __init__(
+        self,
+        points: np.ndarray,
+        cells: np.ndarray,
+        measures: np.ndarray,
+        spacing: float,
+        labels: dict[str, dict[str, np.ndarray]],
+    ) -> None:
+        self.points, self.cells, self.measures, self.labels = points, cells, measures, labels
+        self.shape, self.spacing = (len(points),), spacing
+        self.weights = self._lump(cells, measures)
+        first = points[cells[0, 0]]
+        self.centre = first + self.weights @ (points - first) / self.weights.sum()
+
+    def _lump(self, cells: np.ndarray, measures: np.ndarray) -> np.ndarray:
+        corners = cells.shape[1]
+        return np.bincount(cells.ravel(), (measures / corners).repeat(corners), len(self.points))
+
+    @property
+    def rank(self) -> int:
+        return self.cells.shape[1] - 1
+
+    @cached_property
+    def adjacency(self) -> sparse.csr_array:
+        return simplices.adjacency(self.cells, len(self.points))
+
+    @cached_property
+    def mass(self) -> sparse.csr_array:
+        from meshconv.geometry import fem
+
+        return fem.mass(self.positions, self.cells)
+
+    @cached_property
+    def stiffness(self) -> sparse.csr_array:
+        from meshconv.geometry import fem
+
+        return fem.stiffness(self.positions, self.cells)
+
+    @cached_property
+    def _tree(self) -> CellTree:
+        from meshconv.geometry.location import CellTree
+
+        return CellTree(self.positions, self.cells)
+
+    def interpolation(self, points: np.ndarray, reach: float | None = None) -> sparse.csr_array:
+        return self._tree.interpolation(points, reach or self.spacing)
+
+    def node_means(self) -> sparse.csr_array:
+        """(nodes, cells): the mean over the cells around each node, weighted by measure."""
+        shares = self.measures[:, None] / self.weights[self.cells] / self.cells.shape[1]
+        return simplices.incidence(self.cells, len(self.points), shares).T.tocsr()
+
+    def gradient(self) -> sparse.csr_array:
+        means = self.node_means()
+        slopes = np.moveaxis(simplices.basis_gradients(self.positions, self.cells), 2, 0)
+        blocks = [means @ simplices.incidence(self.cells, len(self.points), s) for s in slopes]
+        return sparse.vstack(blocks, format="csr")
+
+    def quadrature(self, step: float) -> tuple[np.ndarray, sparse.csr_array]:
+        nodes, corners = len(self.points), self.cells.shape[1]
+        cuts = np.ceil(simplices.longest_edges(self.positions, self.cells) / step).astype(int)
+        lumped = self._lump(self.cells[cuts == 1], self.measures[cuts == 1])
+        own = np.flatnonzero(lumped)
+        points = [self.positions[own]]
+        carried = [simplices.incidence(own[:, None], nodes, lumped[own, None])]
+        for count in np.unique(cuts[cuts > 1]):
+            cells, shares = self.cells[cuts == count], simplices.subcell_centroids(corners, count)
+            points.append((shares @ self.positions[cells]).reshape(-1, len(self.centre)))
+            weights = self.measures[cuts == count, None, None] * shares / len(shares)
+            repeated = cells.repeat(len(shares), axis=0)
+            carried.append(simplices.incidence(repeated, nodes, weights.reshape(-1, corners)))
+        return np.concatenate(points), sparse.vstack(carried, format="csr")
+
+
+class Level(Nodes):
+    """Nodes at twice the spacing of `fine`. A field on them stands for its prolongation."""
+
+    def __init__(self, fine: Nodes) -> None:
+        from meshconv.geometry.hierarchy import coarsen
+
+        graph, self.restriction, self.prolongation = coarsen(fine.graph)
+        self.fine, self.centre, self.spacing = fine, fine.centre, 2 * fine.spacing
+        self.shape, self.weights = graph.masses.shape, graph.masses * fine.spacing**fine.rank
+        self.positions = graph.points * fine.spacing
+        self.points, self._adjacency = self.positions + self.centre, graph.adjacency
+
+    @property
+    def rank(self) -> int:
+        return self.fine.rank
+
+    @property
+    def adjacency(self) -> sparse.csr_array:
+        return self._adjacency
+
+    @cached_property
+    def mass(self) -> sparse.csr_array:
+        return self._galerkin(self.fine.mass)
+
+    @cached_property
+    def stiffness(self) -> sparse.csr_array:
+        return self._galerkin(self.fine.stiffness)
+
+    def _galerkin(self, matrix: sparse.csr_array) -> sparse.csr_array:
+        return self.prolongation.T.tocsr() @ (matrix @ self.prolongation)
+
+    def interpolation(self, points: np.ndarray, reach: float | None = None) -> sparse.csr_array:
+        return self.fine.interpolation(points, reach or self.spacing) @ self.prolongation
+
+    def gradient(self) -> sparse.csr_array:
+        return least_squares_gradient(self.positions, *self.adjacency.nonzero(), self.rank)
+
+    def quadrature(self, step: float) -> tuple[np.ndarray, sparse.csr_array]:
+        if step >= 1.5 * self.spacing:
+            return self.positions, sparse.diags_array(self.weights, format="csr")
+        points, carried = self.fine.quadrature(step)
+        return points, carried @ self.prolongation

@@ -1,0 +1,14 @@
+"""Sums run in at least float32, whatever the input or autocast says."""
+
+import torch
+from torch import Tensor
+
+
+def widen(x: Tensor) -> Tensor:
+    """x in float32, unless it is float64."""
+    return x if x.dtype == torch.float64 else x.float()
+
+
+def narrow(result: Tensor, like: Tensor) -> Tensor:
+    """The result in the dtype of the input, if that can hold fractions."""
+    return result.to(like.dtype) if like.is_floating_point() else result

@@ -1,0 +1,144 @@
+"""One register-tiled multiply-add, from which the CPU kernels are made.
+
+numba does not keep a tile of sums in vector registers by itself, so this loop is spelled out for
+LLVM. It is portable: LLVM lowers the vectors to whatever the processor has.
+"""
+
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_WIDE = bool(binding.get_host_cpu_features().get("avx512f"))
+VECTOR_BYTES = 64 if _WIDE else 32
+# Rows of a tile that is two vectors wide and fills the registers without spilling.
+TILE_ROWS = 8 if _WIDE else 6
+
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+@intrinsic
+def pointer(_: Any, address: Any, like: Any) -> Any:
+    """The memory at an integer address, as elements of the type of `like`."""
+    result = types.CPointer(like)
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(result))
+
+    return result(address, like), generate
+
+
+@intrinsic
+def advance(_: Any, start: Any, count: Any) -> Any:
+    """The pointer `count` elements after `start`."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        return builder.gep(arguments[0], [arguments[1]])
+
+    return start(start, types.int64), generate
+
+
+@intrinsic
+def corner(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The part of a (pointer, row stride) matrix from `row` and `column` on. None stays None."""
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        if matrix == types.none:
+            return arguments[0]
+        start, stride = cgutils.unpack_tuple(builder, arguments[0])
+        offset = builder.add(builder.mul(arguments[1], stride), arguments[2])
+        return builder.insert_value(arguments[0], builder.gep(start, [offset]), 0)
+
+    return matrix(matrix, types.int64, types.int64), generate
+
+
+class _Vectors:
+    """Writes vector instructions for the first `width` elements of a run of `count` vectors."""
+
+    def __init__(self, builder: Any, element: Any, count: int, width: Any) -> None:
+        self.builder = builder
+        self.size = 4 if element == ir.FloatType() else 8
+        self.lanes = VECTOR_BYTES // self.size
+        self.type = ir.VectorType(element, self.lanes)
+        self.zero = ir.Constant(self.type, None)
+        limit = self.splat(builder.trunc(width, _INT32))
+        self.masks = [
+            builder.icmp_signed("<", limit.type(list(range(first, first + self.lanes))), limit)
+            for first in range(0, count * self.lanes, self.lanes)
+        ]
+
+    def splat(self, scalar: Any) -> Any:
+        empty = ir.Constant(ir.VectorType(scalar.type, self.lanes), ir.Undefined)
+        first = self.builder.insert_element(empty, scalar, _INT32(0))
+        return self.builder.shuffle_vector(first, empty, ir.VectorType(_INT32, self.lanes)(None))
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        signature = ir.FunctionType(result, [argument.type for argument in arguments])
+        name = "llvm." + name.format(f"v{self.lanes}f{8 * self.size}")
+        function = cgutils.get_or_insert_function(self.builder.module, signature, name)
+        return self.builder.call(function, arguments)
+
+    def _at(self, start: Any, vector: int) -> tuple[Any, Any, Any]:
+        address = self.builder.gep(start, [_INT64(vector * self.lanes)])
+        address = self.builder.bitcast(address, self.type.as_pointer())
+        return address, _INT32(self.size), self.masks[vector]
+
+    def load(self, start: Any, vector: int) -> Any:
+        return self.call("masked.load.{}.p0", self.type, *self._at(start, vector), self.zero)
+
+    def store(self, start: Any, vector: int, value: Any) -> None:
+        self.call("masked.store.{}.p0", ir.VoidType(), value, *self._at(start, vector))
+
+
+@intrinsic
+def multiply_tile(
+    _: Any, tall: Any, wide: Any, size: Any, out: Any, a: Any, b: Any, picks: Any, base: Any
+) -> Any:
+    """out[r, c] = base[r, c] + Σ_t a[r, t] · b[picks[t], c], for one tile.
+
+    The lengths of the tuples `tall` and `wide` fix the tile's rows and vectors at compile time.
+    `size` is the (rows, terms, columns) really present. `out`, `b` and `base` are (pointer, row
+    stride) and `a` is (pointer, row stride, column stride). `picks` and `base` may be None.
+    """
+
+    def generate(_: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        def members(position: int) -> list[Any]:
+            return list(cgutils.unpack_tuple(builder, arguments[position]))
+
+        def row(matrix: list[Any], index: Any) -> Any:
+            return builder.gep(matrix[0], [builder.mul(index, matrix[1])])
+
+        (height, terms, width), target, left, right = (members(i) for i in range(2, 6))
+        element = builder.load(left[0]).type
+        vectors = _Vectors(builder, element, len(wide), width)
+        # Rows past the end repeat the last one, which is cheaper than a branch.
+        last = builder.sub(height, _INT64(1))
+        rows = [
+            builder.select(builder.icmp_signed("<", _INT64(r), height), _INT64(r), last)
+            for r in range(len(tall))
+        ]
+        tile = [(r, v) for r in range(len(tall)) for v in range(len(wide))]
+        sums = {key: cgutils.alloca_once_value(builder, vectors.zero) for key in tile}
+
+        with cgutils.for_range(builder, terms) as loop:
+            pick = loop.index
+            if picks != types.none:
+                pick = builder.sext(builder.load(builder.gep(arguments[6], [pick])), _INT64)
+            factors = [vectors.load(row(right, pick), v) for v in range(len(wide))]
+            column = [builder.gep(left[0], [builder.mul(loop.index, left[2])]), left[1]]
+            for r, v in tile:
+                scale = vectors.splat(builder.load(row(column, rows[r])))
+                total = builder.load(sums[r, v])
+                total = vectors.call("fmuladd.{}", vectors.type, scale, factors[v], total)
+                builder.store(total, sums[r, v])
+
+        totals = {key: builder.load(sums[key]) for key in tile}
+        if base != types.none:
+            for r, v in tile:
+                totals[r, v] = builder.fadd(totals[r, v], vectors.load(row(members(7), rows[r]), v))
+        for r, v in tile:
+            vectors.store(row(target, rows[r]), v, totals[r, v])
+
+    return types.void(tall, wide, size, out, a, b, picks, base), generate

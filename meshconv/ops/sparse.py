@@ -1,0 +1,176 @@
+"""The sparse product that every mesh layer, and every map between sites, runs on."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from meshconv.ops.eager import eager
+from meshconv.ops.precision import narrow, widen
+from meshconv.ops.stencil import Stencil
+
+# Every other device uses torch's own sparse product.
+KERNEL_DEVICES = {"cpu"}
+
+
+class SparseOperator:
+    """One stencil for a whole batch, or one per sample, padded with zeros to a common `shape`.
+
+    It maps (batch, channels, columns) to (batch, channels, rows), with channels last in memory.
+    On the CPU it refers to its stencils without copying them, so a fresh stack costs next to
+    nothing.
+    """
+
+    def __init__(
+        self, blocks: Sequence[Stencil | sparse.sparray], shape: tuple[int, int] | None = None
+    ) -> None:
+        self.blocks = [Stencil.of(block) for block in blocks]
+        self.count = self.blocks[0].count
+        needed = tuple(max(block.shape[axis] for block in self.blocks) for axis in (0, 1))
+        self.shape = shape or needed
+        if self.shape[0] < needed[0] or self.shape[1] < needed[1]:
+            raise ValueError(f"Stencils of up to {needed} do not fit in the shape {shape}.")
+        self._prepared: dict[tuple[torch.device, torch.dtype], Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SparseOperator, (self.blocks, self.shape)
+
+    @cached_property
+    def transposed(self) -> SparseOperator:
+        rows, columns = self.shape
+        return SparseOperator([block.transposed for block in self.blocks], (columns, rows))
+
+    @cached_property
+    def _interleaved(self) -> SparseOperator:
+        rows, columns = self.shape
+        blocks = [block.interleaved for block in self.blocks]
+        return SparseOperator(blocks, (rows * self.count, columns))
+
+    @eager
+    def __call__(self, x: Tensor) -> Tensor:
+        """A·x. With several matrices, row i·count + k of the result is row i of A_k·x."""
+        operator = self if self.count == 1 else self._interleaved
+        return narrow(_Product.apply(self._sites_first(x), operator).mT, x)
+
+    @eager
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """Σ_k (A_k·x)·weight[k] + bias, for a weight of shape (count, channels, out_channels)."""
+        if weight.shape[:2] != (self.count, x.shape[1]):
+            raise ValueError(
+                f"The layer takes {weight.shape[1]} channels and {len(weight)} operators, "
+                f"but got {x.shape[1]} and {self.count}."
+            )
+        field = self._sites_first(x)
+        weight, bias = weight.to(field.dtype), bias if bias is None else bias.to(field.dtype)
+        fused = x.device.type in KERNEL_DEVICES and weight.device == x.device
+        return narrow((_Convolution.apply if fused else _convolve)(field, self, weight, bias).mT, x)
+
+    def _sites_first(self, x: Tensor) -> Tensor:
+        samples = len(self.blocks)
+        fits = x.ndim == 3 and x.shape[2] == self.shape[1]
+        if not fits or (samples > 1 and len(x) not in (1, samples)):
+            raise ValueError(
+                f"Expected a field of shape ({samples if samples > 1 else 'batch'}, channels, "
+                f"{self.shape[1]}), but got {tuple(x.shape)}."
+            )
+        x = widen(x).mT
+        return x.expand(samples, -1, -1) if len(x) < samples else x
+
+    def _run_kernel(self, x: Tensor, *args: Any) -> tuple[Any, Any, Any]:
+        from meshconv.ops.sparse_cpu import run
+
+        key = (x.device, x.dtype)
+        if key not in self._prepared:
+            single = x.dtype == torch.float32
+            self._prepared[key] = np.array([block.addresses(single) for block in self.blocks])
+        return run(self._prepared[key], self.count, self.shape[0], x.contiguous(), *args)
+
+    def _run_torch(self, x: Tensor) -> Tensor:
+        key = (x.device, x.dtype)
+        if key not in self._prepared:
+            self._prepared[key] = self._block_diagonal(x)
+        matrix, (batch, columns, channels) = self._prepared[key], x.shape
+        with torch.autocast(x.device.type, enabled=False):
+            if len(self.blocks) > 1:
+                return (matrix @ x.reshape(-1, channels)).view(batch, self.shape[0], channels)
+            y = matrix @ x.transpose(0, 1).reshape(columns, batch * channels)
+        return y.view(self.shape[0], batch, channels).transpose(0, 1).contiguous()
+
+    def _block_diagonal(self, like: Tensor) -> Tensor:
+        (rows, columns), samples = self.shape, len(self.blocks)
+        lengths = np.zeros(samples * rows + 1, np.int32)
+        for sample, block in enumerate(self.blocks):
+            lengths[sample * rows + 1 :][: block.shape[0]] = np.diff(block.starts)
+        indices = [block.indices + sample * columns for sample, block in enumerate(self.blocks)]
+        with torch.inference_mode(False), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+            return torch.sparse_csr_tensor(
+                torch.from_numpy(lengths.cumsum(dtype=np.int32)),
+                torch.from_numpy(np.concatenate(indices)),
+                torch.from_numpy(np.concatenate([block.values[:, 0] for block in self.blocks])),
+                (samples * rows, samples * columns),
+                check_invariants=False,
+            ).to(like.device, like.dtype)
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, operator: SparseOperator) -> Tensor:
+        ctx.operator = operator
+        if x.device.type in KERNEL_DEVICES:
+            return operator._run_kernel(x)[0]
+        return operator._run_torch(x)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return _Product.apply(gradient, ctx.operator.transposed), None
+
+
+def _convolve(x: Tensor, operator: SparseOperator, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """The convolution in two steps: for any device, and for second derivatives."""
+    rows = operator.shape[0]
+    stacked = _Product.apply(x, operator._interleaved).reshape(len(x), rows, -1)
+    y = torch.nn.functional.linear(stacked, weight.flatten(0, 1).T, bias)
+    heights = [block.shape[0] for block in operator.blocks]
+    if min(heights) == rows:
+        return y
+    present = torch.arange(rows, device=x.device) < torch.tensor(heights, device=x.device)[:, None]
+    return y.where(present[..., None], 0)
+
+
+class _Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, operator: SparseOperator, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
+        ctx.operator = operator
+        ctx.save_for_backward(x, weight, bias)
+        matrix = weight.flatten(0, 1).contiguous()
+        return operator._run_kernel(x, matrix, bias if bias is None else bias.contiguous())[0]
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, bias = ctx.saved_tensors
+        needed = ctx.needs_input_grad
+        if torch.is_grad_enabled():
+            inputs = (x, ctx.operator, weight, bias)
+            wanted = [value for value, need in zip(inputs, needed, strict=True) if need]
+            y = _convolve(*inputs)
+            found = iter(torch.autograd.grad(y, wanted, gradient.to(y.dtype), create_graph=True))
+            return tuple(next(found) if need else None for need in needed)
+        # One gather of A_kᵀ·g serves both ∂x = Σ (A_kᵀ·g)·W_kᵀ and ∂W_k = xᵀ·(A_kᵀ·g).
+        count, channels, _ = weight.shape
+        matrix = weight.mT.contiguous().flatten(0, 1)
+        paired = x.contiguous() if needed[2] or needed[3] else None
+        for_x, for_weight, for_bias = ctx.operator.transposed._run_kernel(
+            gradient, matrix, None, paired, needed[0]
+        )
+        for_weight = for_weight.view(channels, count, -1).transpose(0, 1) if needed[2] else None
+        return for_x, None, for_weight, for_bias if needed[3] else None
