@@ -1,0 +1,202 @@
+"""Linearised difference images: what a network sees in place of voltages."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from scipy import linalg
+from scipy.optimize import brentq
+from torch import Tensor
+
+from meshconv.domains import Domain
+from meshconv.eit.basis import Basis
+from meshconv.eit.calibration import fit_reference, gains, real_frames, real_reference
+from meshconv.eit.forward import Forward
+from meshconv.eit.noise import estimate_noise
+from meshconv.eit.setup import Setup
+
+REGULARISATIONS = (1000.0, 100.0, 10.0, 1.0, 0.1)
+CHANNELS = len(REGULARISATIONS) + 2
+COARSEST = 12
+"""The degrees of freedom of the first image. This sets the unit of every regularisation."""
+KNEE = 0.2
+"""The change in log conductivity above which asinh compresses the images."""
+_CELLS_AT_ONCE = 1024
+_POINTS_AT_ONCE = 8192
+
+
+def linearize(setup: Setup, reference: ArrayLike, *, check: bool = True) -> Linearization:
+    """Linearise the set-up about the uniform body that fits `reference`, one measured frame.
+
+    `check` refuses a reference that does not belong to the set-up, naming the likely cause.
+    """
+    if check:
+        from meshconv.eit.diagnosis import check_reference
+
+        check_reference(setup, reference)
+    return Linearization(setup, reference)
+
+
+@dataclass(frozen=True)
+class _Inverse:
+    """For one set of present values: image weights = modes @ (analysis @ Δv / (strengths + λ))."""
+
+    present: np.ndarray
+    modes: np.ndarray
+    strengths: np.ndarray
+    analysis: np.ndarray
+
+
+class Linearization:
+    """Images x of the change in log conductivity that minimise |J x − Δv|²_noise + λ|x|²_prior.
+
+    Of the `CHANNELS` inputs, five are asinh(x / KNEE) / 2 for λ in `REGULARISATIONS`. The sixth
+    is the image of a uniform change of 1 and the last the drop in posterior variance, both at
+    the middle λ: they show what the electrodes can see. `fit` and `noise` describe the reference.
+    """
+
+    def __init__(self, setup: Setup, reference: ArrayLike) -> None:
+        self.setup, self.reference = setup, np.array(reference)
+        forward = Forward(setup.mesh, setup.electrodes, setup.protocol)
+        self.fit = fit_reference(setup, reference, model=forward.model)
+        if not self.fit.conductivity > 0:
+            raise ValueError(
+                f"The reference has the opposite sign to the voltages of {setup.name}. Reverse "
+                "the protocol's currents or its probes."
+            )
+        forward.contact_impedance = forward.model.contact_impedances(self.fit.contact_impedance)
+        modelled = self.fit.voltages
+        self._signs = np.where(modelled < 0, -1, 1) if setup.values == "magnitude" else 1
+        signed = self.signed_reference = self._signs * real_reference(setup, reference)
+        self.noise = estimate_noise(setup.protocol, signed)
+        self._basis = Basis(setup)
+        scales = np.nan_to_num(gains(signed, modelled)) if setup.relative else np.ones(len(signed))
+        self._jacobian = scales[:, None] * self._sensitivity(forward)
+        self._uniform = -scales * modelled
+        self._usual = self._invert(np.isfinite(signed))
+        self._latest = self._usual
+
+    def __call__(self, data: ArrayLike, domain: Domain) -> Tensor:
+        """(frames, CHANNELS, *domain.shape), float32 and zero outside the domain."""
+        if domain.batch != 1:
+            raise ValueError(
+                f"This is a stack of {domain.batch} domains, and a set-up has one body. Make the "
+                "images on each domain, and join them with collate."
+            )
+        part, inside = domain.parts[0], domain.inside.flatten()
+        sites = part.positions[np.ravel(part.weights) > 0] + part.centre
+        images = self.at(data, sites).to(domain.device)
+        if not inside.all():
+            padded = images.new_zeros(len(images), CHANNELS, len(inside))
+            images = padded.index_copy_(2, inside.nonzero()[:, 0], images)
+        return images.unflatten(2, domain.shape)
+
+    def at(self, data: ArrayLike, points: ArrayLike) -> Tensor:
+        """The same images at (count, dim) points: (frames, CHANNELS, count)."""
+        return self._images(data, points, REGULARISATIONS, for_network=True)
+
+    def linear(self, data: ArrayLike, points: ArrayLike, regularisation: float = 10.0) -> Tensor:
+        """The classical image of the change in log conductivity, (frames, count)."""
+        if not regularisation > 0:
+            raise ValueError(f"The regularisation must be positive, not {regularisation}.")
+        return self._images(data, points, [regularisation], for_network=False)[:, 0]
+
+    def _images(
+        self, data: ArrayLike, points: ArrayLike, weights: Sequence[float], for_network: bool
+    ) -> Tensor:
+        points = np.asarray(points, np.float64)
+        if points.ndim != 2 or points.shape[1] != self.setup.mesh.points.shape[1]:
+            raise ValueError(
+                f"The points have shape {points.shape}. Give one row per point, with the "
+                f"{self.setup.mesh.points.shape[1]} coordinates of {self.setup.name}."
+            )
+        changes = (
+            self._signs * real_frames(self.setup, data, self.reference) - self.signed_reference
+        )
+        images = torch.empty(len(changes), len(weights) + 2 * for_network, len(points))
+        for frames, present in _by_missing_values(changes):
+            inverse = self._inverse(present)
+            filters = 1 / (inverse.strengths + np.array(weights)[:, None])
+            projected = np.nan_to_num(changes[frames]) @ inverse.analysis.T
+            modes = torch.from_numpy(inverse.modes).float()
+            amounts = torch.from_numpy(projected[:, None] * filters).float()
+            for start in range(0, len(points), _POINTS_AT_ONCE):
+                sites = slice(start, start + _POINTS_AT_ONCE)
+                shapes = modes.T @ torch.from_numpy(self._basis(points[sites], np.float32))
+                if not for_network:
+                    images[frames, :, sites] = amounts @ shapes
+                    continue
+                middle = filters[len(filters) // 2]
+                uniform = torch.from_numpy(inverse.analysis @ self._uniform * middle).float()
+                resolved = torch.from_numpy(inverse.strengths * middle).float()
+                images[frames, :-2, sites] = _asinh((amounts / KNEE) @ shapes).mul_(0.5)
+                images[frames, -2, sites] = uniform @ shapes
+                images[frames, -1, sites] = resolved @ shapes.square()
+        return images
+
+    def _sensitivity(self, forward: Forward) -> np.ndarray:
+        """∂ voltages / ∂ weights of the basis, (measurements, functions)."""
+        mesh, conductivity = self.setup.mesh, self.fit.conductivity
+        solution = forward.solve(np.full(len(mesh.cells), conductivity))
+        centroids = mesh.points[mesh.cells].mean(1)
+        total = np.zeros((len(self.setup.protocol), len(self._basis)))
+        for start in range(0, len(centroids), _CELLS_AT_ONCE):
+            cells = slice(start, start + _CELLS_AT_ONCE)
+            total += solution.jacobian(cells).numpy() @ self._basis(centroids[cells]).T
+        return conductivity * total
+
+    def _inverse(self, present: np.ndarray) -> _Inverse:
+        for known in self._usual, self._latest:
+            if np.array_equal(present, known.present):
+                return known
+        self._latest = self._invert(present)
+        return self._latest
+
+    def _invert(self, present: np.ndarray) -> _Inverse:
+        protocol = self.setup.protocol
+        whitened = self.noise.whiten(self._jacobian, present)
+        # A drifting contact adds its own current times an unknown to what reads that electrode.
+        contacts = protocol.currents[protocol.pairs[:, 0]] * protocol.probes[protocol.pairs[:, 1]]
+        drifts = linalg.orth(self.noise.whiten(contacts, present))
+        whitened -= drifts @ (drifts.T @ whitened)
+        strengths, modes = np.linalg.eigh(whitened.T @ whitened)
+        kept = strengths > 1e-11 * strengths[-1]
+        if not kept.any():
+            raise ValueError(
+                f"A frame has only {present.sum()} values that are present in the reference too. "
+                "Leave such frames out."
+            )
+        strengths, modes = strengths[kept], modes[:, kept]
+        unit = _weight_for(strengths, min(COARSEST, kept.sum() / 3)) / REGULARISATIONS[0]
+        analysis = self.noise.whiten(whitened @ modes, present, transpose=True).T
+        return _Inverse(present, modes, strengths / unit, analysis / unit)
+
+
+def _weight_for(strengths: np.ndarray, freedom: float) -> float:
+    """The regularisation that leaves so many degrees of freedom."""
+    logs = np.log(strengths)
+
+    def excess(log_weight: float) -> float:
+        return np.sum(1 / (1 + np.exp(log_weight - logs))) - freedom
+
+    return np.exp(brentq(excess, logs[0] - 5, logs[-1] + 10))
+
+
+def _by_missing_values(changes: np.ndarray) -> list[tuple[list[int] | slice, np.ndarray]]:
+    """The frames that lack the same values, and which values they have."""
+    present = np.isfinite(changes)
+    groups: dict[bytes, list[int]] = {}
+    for frame, mask in enumerate(np.packbits(present, axis=1)):
+        groups.setdefault(mask.tobytes(), []).append(frame)
+    # A slice spares the usual case, a single group, the cost of indexing by a list.
+    return [(slice(None) if len(groups) == 1 else g, present[g[0]]) for g in groups.values()]
+
+
+def _asinh(x: Tensor) -> Tensor:
+    """torch.asinh is not vectorised on the CPU, and several times slower than this."""
+    size = x.abs()
+    return size.square().add_(1).sqrt_().add_(size).log_().copysign_(x)
