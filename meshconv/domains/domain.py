@@ -15,6 +15,7 @@ from torch import Tensor
 from meshconv.domains.part import Part, padded_sites
 from meshconv.domains.smoothing import lattice_smoother
 from meshconv.ops.eager import eager
+from meshconv.ops.masking import select
 from meshconv.ops.precision import narrow, widen
 from meshconv.ops.sparse import SparseOperator
 from meshconv.ops.stencil import Stencil
@@ -129,7 +130,7 @@ class Domain(ABC, Generic[P]):
         """x with zeros outside, whatever was there: NaN too."""
         if self.cached("full", lambda: bool(self.inside.all())):
             return x
-        return x.where(self.inside.to(x.device), x.new_zeros(()))
+        return select(x, self.inside.to(x.device))
 
     def integrate(self, x: Tensor) -> Tensor:
         """∫ x, (batch, channels)."""

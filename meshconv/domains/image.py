@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from meshconv.domains.domain import Coarsening, Domain
 from meshconv.domains.pixels import Pixels
+from meshconv.ops.masking import scale_sites, select
 from meshconv.ops.precision import narrow, widen
 
 
@@ -25,16 +26,16 @@ class PixelDomain(Domain[Pixels]):
         if all(part.shape == self.shape for part in self.parts):
             return x
         frame = self.field("frame", lambda part: np.ones(part.shape, bool), torch.bool)
-        return x.where(frame.to(x.device), 0)
+        return select(x, frame.to(x.device))
 
     def coarsen(self) -> Coarsening:
         """Masks are max-pooled; fields are averaged over inside pixels, and copied back up."""
         coarse = self.cached("coarse", lambda: self.with_parts([p.coarse for p in self.parts]))
 
         def restrict(x: Tensor) -> Tensor:
-            field = widen(self.clear_outside(self.check(x)))
+            field = widen(self.check(x))
             shares = self.cached(("shares", x.device, field.dtype), lambda: block_shares(field))
-            return narrow(_block_sums(field * shares), x)
+            return narrow(_block_sums(scale_sites(field, shares)), x)
 
         def block_shares(like: Tensor) -> Tensor:
             weights = self.field("weights", lambda part: part.weights, torch.float64)

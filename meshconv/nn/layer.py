@@ -5,7 +5,6 @@ from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from meshconv.domains import Domain, Mesh
 from meshconv.domains.image import PixelDomain
@@ -80,14 +79,6 @@ class PixelLayer(Layer):
         shape = (in_channels + self.extra_channels, *[kernel_size] * dim)
         self.weight = uniform_parameter(out_channels, *shape, fan_in=math.prod(shape))
         self.bias = uniform_parameter(out_channels, fan_in=math.prod(shape)) if bias else None
-
-
-def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """The ordinary convolution that keeps the size, with channels last in memory."""
-    layout = torch.channels_last if x.ndim == 4 else torch.channels_last_3d
-    function = functional.conv2d if x.ndim == 4 else functional.conv3d
-    weight, bias = weight.to(x.dtype), bias if bias is None else bias.to(x.dtype)
-    return function(x.contiguous(memory_format=layout), weight, bias, padding=weight.shape[-1] // 2)
 
 
 class MeshLayer(Layer):

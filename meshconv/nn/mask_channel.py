@@ -1,10 +1,13 @@
 """The convolution that is shown the mask."""
 
+from itertools import product
+
 import torch
 from torch import Tensor
 
 from meshconv.domains.image import PixelDomain
-from meshconv.nn.layer import PixelLayer, convolve
+from meshconv.nn.layer import PixelLayer
+from meshconv.ops.dense import convolve_with_mask
 
 
 class MaskChannelConv(PixelLayer):
@@ -14,7 +17,16 @@ class MaskChannelConv(PixelLayer):
 
     def forward(self, x: Tensor, domain: PixelDomain) -> Tensor:
         self.check(x, domain)
-        of_field, of_mask = self.weight.split([self.in_channels, 1], dim=1)
-        # Convolved apart, a mask that the batch shares is convolved once.
-        seen = convolve(domain.mask.to(x), of_mask, self.bias)
-        return torch.add(convolve(domain.clear_padding(x), of_field), seen)
+        key = ("taps", self.kernel_size, x.device, x.dtype)
+        taps = domain.cached(key, lambda: _taps(domain.mask.to(x), self.kernel_size))
+        return convolve_with_mask(domain.clear_padding(x), self.weight, self.bias, taps)
+
+
+def _taps(mask: Tensor, size: int) -> Tensor:
+    shape = mask.shape[2:]
+    padded = torch.nn.functional.pad(mask[:, 0], [size // 2] * 2 * len(shape))
+    windows = product(
+        *([slice(first, first + length) for first in range(size)] for length in shape)
+    )
+    shifted = [padded[:, *window] for window in windows]
+    return torch.stack([*shifted, torch.ones_like(shifted[0])], dim=-1).movedim(-1, 1)

@@ -1,10 +1,10 @@
 """The partial convolution of Liu et al. 2018, doi:10.1007/978-3-030-01252-6_6."""
 
-import torch
 from torch import Tensor
 
 from meshconv.domains.image import PixelDomain
-from meshconv.nn.layer import PixelLayer, convolve
+from meshconv.nn.layer import PixelLayer
+from meshconv.ops.dense import convolve, convolve_partially
 
 
 class PartialConv(PixelLayer):
@@ -15,17 +15,13 @@ class PartialConv(PixelLayer):
 
     def forward(self, x: Tensor, domain: PixelDomain) -> Tensor:
         self.check(x, domain)
-        y = convolve(domain.clear_outside(x), self.weight)
-        y = y * _rescaling(domain, self.kernel_size, y)
-        if self.bias is not None:
-            y = y + self.bias.to(y.dtype).view(-1, *[1] * domain.dim)
-        return domain.clear_outside(y)
+        key = ("rescaling", self.kernel_size, x.device, x.dtype)
+        mask, ratio = domain.cached(key, lambda: _rescaling(domain.mask, self.kernel_size, x))
+        return convolve_partially(x, self.weight, self.bias, mask, ratio)
 
 
-def _rescaling(domain: PixelDomain, size: int, like: Tensor) -> Tensor:
-    def build() -> Tensor:
-        mask = domain.mask.double()
-        valid = convolve(mask, torch.ones(1, 1, *[size] * domain.dim).to(mask))
-        return (size**domain.dim / valid).where(domain.mask, 0).to(like)
-
-    return domain.cached(("rescaling", size, like.device, like.dtype), build)
+def _rescaling(inside: Tensor, size: int, like: Tensor) -> tuple[Tensor, Tensor]:
+    mask = inside.float()
+    window = mask.new_ones(1, 1, *[size] * (mask.ndim - 2))
+    valid = convolve(mask, window).round().to(like)
+    return mask.to(like).contiguous(), (window.numel() / valid).where(inside, 0).contiguous()

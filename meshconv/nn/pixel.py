@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from meshconv.domains.image import PixelDomain
-from meshconv.nn.layer import PixelLayer, convolve
+from meshconv.nn.layer import PixelLayer
+from meshconv.ops.dense import convolve
 
 
 class PixelConv(PixelLayer):

@@ -2,6 +2,8 @@
 
 from torch import Tensor, nn
 
+from meshconv.ops.activation import normalise_and_activate
+
 
 class Pointwise(nn.Linear):
     """A linear map of the channels."""
@@ -15,6 +17,4 @@ class NormActivation(nn.LayerNorm):
     """Normalises over the channels only, so that nothing leaks between sites; then SiLU."""
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight.to(x.dtype), self.bias.to(x.dtype)
-        x = nn.functional.layer_norm(x.movedim(1, -1), self.normalized_shape, weight, bias)
-        return nn.functional.silu(x).movedim(-1, 1)
+        return normalise_and_activate(x, self.weight, self.bias)

@@ -6,6 +6,7 @@ LLVM. It is portable: LLVM lowers the vectors to whatever the processor has.
 
 from typing import Any
 
+import numba
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -14,7 +15,7 @@ from numba.extending import intrinsic
 _WIDE = bool(binding.get_host_cpu_features().get("avx512f"))
 VECTOR_BYTES = 64 if _WIDE else 32
 # Rows of a tile that is two vectors wide and fills the registers without spilling.
-TILE_ROWS = 8 if _WIDE else 6
+TALL = (0,) * (8 if _WIDE else 6)
 
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
@@ -54,7 +55,7 @@ def corner(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     return matrix(matrix, types.int64, types.int64), generate
 
 
-class _Vectors:
+class Lanes:
     """Writes vector instructions for the first `width` elements of a run of `count` vectors."""
 
     def __init__(self, builder: Any, element: Any, count: int, width: Any) -> None:
@@ -112,7 +113,7 @@ def multiply_tile(
 
         (height, terms, width), target, left, right = (members(i) for i in range(2, 6))
         element = builder.load(left[0]).type
-        vectors = _Vectors(builder, element, len(wide), width)
+        vectors = Lanes(builder, element, len(wide), width)
         # Rows past the end repeat the last one, which is cheaper than a branch.
         last = builder.sub(height, _INT64(1))
         rows = [
@@ -142,3 +143,22 @@ def multiply_tile(
             vectors.store(row(target, rows[r]), v, totals[r, v])
 
     return types.void(tall, wide, size, out, a, b, picks, base), generate
+
+
+@numba.njit(inline="always")
+def multiply(
+    tall: Any, lanes: int, size: Any, out: Any, a: Any, b: Any, picks: Any, base: Any
+) -> None:
+    """`multiply_tile` for matrices of any size."""
+    height, terms, width = size
+    for c in range(0, width, 2 * lanes):
+        right = corner(b, 0, c)
+        for r in range(0, height, len(tall)):
+            part = (height - r, terms, width - c)
+            target = corner(out, r, c)
+            left = (advance(a[0], r * a[1]), a[1], a[2])
+            start = corner(base, r, c)
+            if width - c > lanes:
+                multiply_tile(tall, (0, 0), part, target, left, right, picks, start)
+            else:
+                multiply_tile(tall, (0,), part, target, left, right, picks, start)

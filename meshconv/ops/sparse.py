@@ -13,11 +13,9 @@ from scipy import sparse
 from torch import Tensor
 
 from meshconv.ops.eager import eager
+from meshconv.ops.fusion import KERNEL_DEVICES, differentiate_plainly
 from meshconv.ops.precision import narrow, widen
 from meshconv.ops.stencil import Stencil
-
-# Every other device uses torch's own sparse product.
-KERNEL_DEVICES = {"cpu"}
 
 
 class SparseOperator:
@@ -160,11 +158,9 @@ class _Convolution(torch.autograd.Function):
         x, weight, bias = ctx.saved_tensors
         needed = ctx.needs_input_grad
         if torch.is_grad_enabled():
-            inputs = (x, ctx.operator, weight, bias)
-            wanted = [value for value, need in zip(inputs, needed, strict=True) if need]
-            y = _convolve(*inputs)
-            found = iter(torch.autograd.grad(y, wanted, gradient.to(y.dtype), create_graph=True))
-            return tuple(next(found) if need else None for need in needed)
+            return differentiate_plainly(
+                _convolve, (x, ctx.operator, weight, bias), needed, gradient
+            )
         # One gather of A_kᵀ·g serves both ∂x = Σ (A_kᵀ·g)·W_kᵀ and ∂W_k = xᵀ·(A_kᵀ·g).
         count, channels, _ = weight.shape
         matrix = weight.mT.contiguous().flatten(0, 1)

@@ -11,39 +11,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from meshconv.ops.simd import TILE_ROWS, VECTOR_BYTES, advance, corner, multiply_tile, pointer
+from meshconv.ops.simd import TALL, VECTOR_BYTES, advance, multiply, pointer
+from meshconv.ops.threads import addresses, thread_count
 
 _TILE = 48
-_TALL = (0,) * TILE_ROWS
-# Below this many multiply-adds, waking the other threads costs more than they save.
-_THREADED_WORK = 100_000
-
-
-@numba.njit(inline="always")
-def _multiply(
-    tall: Any, lanes: int, size: Any, out: Any, a: Any, b: Any, picks: Any, base: Any
-) -> None:
-    """`multiply_tile` for matrices of any size."""
-    height, terms, width = size
-    for c in range(0, width, 2 * lanes):
-        right = corner(b, 0, c)
-        for r in range(0, height, len(tall)):
-            part = (height - r, terms, width - c)
-            target = corner(out, r, c)
-            left = (advance(a[0], r * a[1]), a[1], a[2])
-            start = corner(base, r, c)
-            if width - c > lanes:
-                multiply_tile(tall, (0, 0), part, target, left, right, picks, start)
-            else:
-                multiply_tile(tall, (0,), part, target, left, right, picks, start)
 
 
 @numba.njit(cache=True, nogil=True)
 def _run_share(
-    share: int, shares: int, stack: Any, one: Any, blocks: Any, sizes: Any, addresses: Any
+    share: int, shares: int, stack: Any, one: Any, blocks: Any, sizes: Any, memory: Any
 ) -> None:
     batch, rows, columns, width, out_width = sizes
-    x, y, weight, bias, paired, outer, total = addresses
+    x, y, weight, bias, paired, outer, total = memory
     count, bytes_each = len(stack), np.empty(0, type(one)).itemsize
     lanes = VECTOR_BYTES // bytes_each
     # The odd vector keeps a column of the buffer from landing in one set of the cache.
@@ -71,30 +50,28 @@ def _run_share(
             size = (count, starts[first + row + 1] - start, width)
             values = (advance(pointer(block[2], one), start * count), 1, count)
             out = (advance(gathered[0], row * gathered[1]), width)
-            _multiply(stack, lanes, size, out, values, source, advance(indices, start), None)
+            multiply(stack, lanes, size, out, values, source, advance(indices, start), None)
         if y:
             for padding in range(height * out_width, min(_TILE, rows - first) * out_width):
                 target[0][padding] = 0
         if y and weight:
             size = (height, count * width, out_width)
             matrix, shift = (pointer(weight, one), out_width), (pointer(bias, one), 0)
-            _multiply(_TALL, lanes, size, target, (buffer, stride, 1), matrix, None, shift)
+            multiply(TALL, lanes, size, target, (buffer, stride, 1), matrix, None, shift)
         if paired:
             size = (out_width, height, count * width)
             transposed = (advance(pointer(paired, one), offset), 1, out_width)
-            _multiply(_TALL, lanes, size, outer_sum, transposed, gathered, None, outer_sum)
+            multiply(TALL, lanes, size, outer_sum, transposed, gathered, None, outer_sum)
             size = (1, max(0, min(_TILE, block[4] - first)), width)
             own = (advance(source[0], first * width), width)
-            _multiply((0,), lanes, size, total_sum, (unit, 0, 0), own, None, total_sum)
+            multiply((0,), lanes, size, total_sum, (unit, 0, 0), own, None, total_sum)
     storage[0] = one  # Keeps the buffer alive until here.
 
 
 @numba.njit(cache=True, nogil=True, parallel=True)
-def _run_threaded(
-    shares: int, stack: Any, one: Any, blocks: Any, sizes: Any, addresses: Any
-) -> None:
+def _run_threaded(shares: int, stack: Any, one: Any, blocks: Any, sizes: Any, memory: Any) -> None:
     for share in numba.prange(shares):
-        _run_share(np.int64(share), shares, stack, one, blocks, sizes, addresses)
+        _run_share(np.int64(share), shares, stack, one, blocks, sizes, memory)
 
 
 def run(
@@ -115,21 +92,18 @@ def run(
     """
     batch, columns, width = x.shape
     out_width = count * width if weight is None else weight.shape[1]
-    work = batch * rows * count * width * (4 if weight is None else out_width)
-    # Forked DataLoader workers have one thread, and must stay out of OpenMP.
-    shares = torch.get_num_threads() if work > _THREADED_WORK else 1
+    shares = thread_count(batch * rows * (count * width + out_width))
     y = x.new_empty(batch, rows, out_width) if wanted else None
     if weight is not None and bias is None:
         bias = x.new_zeros(out_width)
     outer = None if paired is None else x.new_zeros(shares, out_width, count * width)
     total = None if paired is None else x.new_zeros(shares, width)
-    tensors = (x, y, weight, bias, paired, outer, total)
     arguments = (
         (0,) * count,
         np.float32(1) if x.dtype == torch.float32 else np.float64(1),
         blocks,
         (batch, rows, columns, width, out_width),
-        tuple(0 if tensor is None else tensor.data_ptr() for tensor in tensors),
+        addresses(x, y, weight, bias, paired, outer, total),
     )
     if shares > 1:
         _run_threaded(shares, *arguments)

@@ -1,0 +1,45 @@
+"""A norm over the channels and an activation, in one pass."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from meshconv.ops.eager import eager
+from meshconv.ops.fusion import can_fuse, channels_last, differentiate_plainly
+
+
+@eager
+def normalise_and_activate(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+    """silu(layer_norm(x)), over the channels of a field."""
+    fused = can_fuse(x, gain, shift) and gain.shape == shift.shape == x.shape[1:2]
+    return _Fused.apply(channels_last(x), gain, shift) if fused else _plain(x, gain, shift)
+
+
+def _plain(x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+    normal = functional.layer_norm(
+        x.movedim(1, -1), gain.shape, gain.to(x.dtype), shift.to(x.dtype)
+    )
+    return functional.silu(normal).movedim(-1, 1)
+
+
+class _Fused(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, gain: Tensor, shift: Tensor) -> Tensor:
+        from meshconv.ops import sitewise_cpu as kernels
+
+        ctx.save_for_backward(x, gain, shift)
+        ctx.affine, y = torch.cat([gain, shift]), torch.empty_like(x)
+        kernels.run(kernels.NORM_FORWARD, x, y, None, ctx.affine)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        from meshconv.ops import sitewise_cpu as kernels
+
+        if torch.is_grad_enabled():
+            return differentiate_plainly(_plain, ctx.saved_tensors, ctx.needs_input_grad, gradient)
+        x = ctx.saved_tensors[0]
+        for_x, given = torch.empty_like(x), channels_last(gradient)
+        return for_x, *kernels.run(kernels.NORM_BACKWARD, x, for_x, given, ctx.affine, sums=2)

@@ -1,0 +1,51 @@
+"""Selects sites. Multiplying by a mask would not do, since values outside are often NaN."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from meshconv.ops.eager import eager
+from meshconv.ops.fusion import can_fuse, channels_last
+
+
+def select(x: Tensor, mask: Tensor) -> Tensor:
+    """The field x with zeros where the (1 or batch, 1, *shape) mask is false."""
+    return (
+        scale_sites(x, mask.float()) if _worth_fusing(x, mask) else x.where(mask, x.new_zeros(()))
+    )
+
+
+@eager
+def scale_sites(x: Tensor, factors: Tensor) -> Tensor:
+    """x·factors, and zero where the constant (1 or batch, 1, *shape) factors are."""
+    if _worth_fusing(x, factors) and can_fuse(factors):
+        return _Scaling.apply(x, factors.contiguous())
+    return x.where(factors != 0, 0) * factors
+
+
+def _worth_fusing(x: Tensor, mask: Tensor) -> bool:
+    fits = mask.shape[1:] == (1, *x.shape[2:]) and len(mask) in (1, len(x))
+    return fits and x.shape[1] >= 4 and x.stride(1) == 1 and can_fuse(x)
+
+
+class _Scaling(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, factors: Tensor) -> Tensor:
+        ctx.factors = factors
+        x = channels_last(x)
+        y = torch.empty_like(x)
+        scale_into(x, y, factors)
+        return y
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return scale_sites(gradient, ctx.factors), None
+
+
+def scale_into(x: Tensor, y: Tensor, factors: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Set y to x·factors + bias, or zero where the factors are, and sum x over the other sites."""
+    from meshconv.ops import sitewise_cpu as kernels
+
+    shift = x.new_zeros(x.shape[1]) if bias is None else bias.contiguous()
+    return kernels.run(kernels.SCALE, x, y, factors, shift, sums=1)[0]
