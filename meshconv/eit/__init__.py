@@ -1,8 +1,48 @@
 """Electrical impedance tomography."""
 
+from meshconv.eit.calibration import Fit, fit_reference
+from meshconv.eit.description import describe
+from meshconv.eit.diagnosis import Diagnosis, check_data, check_reference, diagnose
 from meshconv.eit.electrodes import Electrodes
+from meshconv.eit.forward import Forward
+from meshconv.eit.ktc import ktc_level, ktc_pixels, ktc_score, read_ktc_folder
+from meshconv.eit.linearization import Linearization, linearize
+from meshconv.eit.measurements import read_measurements, write_measurements
 from meshconv.eit.protocol import Protocol
+from meshconv.eit.pyeit_models import from_pyeit, protocol_from_pyeit
+from meshconv.eit.reordering import reorder
 from meshconv.eit.setup import Setup
 from meshconv.eit.setup_file import read_setup
+from meshconv.eit.setup_writing import write_setup
+from meshconv.eit.simulation import FAMILIES, Cases, Family, simulate
 
-__all__ = ["Electrodes", "Protocol", "Setup", "read_setup"]
+__all__ = [
+    "FAMILIES",
+    "Cases",
+    "Diagnosis",
+    "Electrodes",
+    "Family",
+    "Fit",
+    "Forward",
+    "Linearization",
+    "Protocol",
+    "Setup",
+    "check_data",
+    "check_reference",
+    "describe",
+    "diagnose",
+    "fit_reference",
+    "from_pyeit",
+    "ktc_level",
+    "ktc_pixels",
+    "ktc_score",
+    "linearize",
+    "protocol_from_pyeit",
+    "read_ktc_folder",
+    "read_measurements",
+    "read_setup",
+    "reorder",
+    "simulate",
+    "write_measurements",
+    "write_setup",
+]

@@ -72,8 +72,7 @@ class Electrodes:
         `start` is the middle of the first: "top", "left", "bottom", "right", an angle in
         degrees from the x axis, or a point. Directions are as drawn, with y up.
         """
-        outer = _rings(mesh, _loops(mesh))[0]
-        return cls.at(mesh, placement.spread(outer, count, start, clockwise), width)
+        return cls.from_layout(mesh, placement.Layout(count, width, start, clockwise))
 
     @classmethod
     def along(
@@ -86,15 +85,16 @@ class Electrodes:
         clockwise: bool = False,
     ) -> Electrodes:
         """Centred at the given arc lengths from `start`, as read from a tape measure."""
-        outer = _rings(mesh, _loops(mesh))[0]
-        centers = placement.spread(outer, np.size(distances), start, clockwise, distances)
-        return cls.at(mesh, centers, width)
+        return cls.from_layout(mesh, placement.Layout(None, width, start, clockwise, distances))
 
     @classmethod
     def at(cls, mesh: Mesh, points: ArrayLike, width: ArrayLike | None = None) -> Electrodes:
         """Centred on the boundary next to each point. A width of 0 gives point electrodes."""
-        rings = _rings(mesh, _loops(mesh))
-        return cls.between(mesh, placement.ends_around(rings, points, width))
+        return cls.from_layout(mesh, placement.Layout(width=width, positions=points))
+
+    @classmethod
+    def from_layout(cls, mesh: Mesh, layout: placement.Layout) -> Electrodes:
+        return cls.between(mesh, layout.ends(_rings(mesh, _loops(mesh))))
 
     @classmethod
     def between(cls, mesh: Mesh, ends: np.ndarray) -> Electrodes:
@@ -129,6 +129,11 @@ class Electrodes:
 
     def __repr__(self) -> str:
         return f"Electrodes({len(self)}, mean width {self.widths.mean():.3g})"
+
+    @property
+    def whole_facets(self) -> bool:
+        """Whether the mesh has nodes at the electrodes' ends, so that tags can describe them."""
+        return all((part == (0, 1)).all() for part in self.coverage or ())
 
     @property
     def clockwise(self) -> bool:

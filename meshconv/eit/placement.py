@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
@@ -23,29 +24,45 @@ def rings_of(outline: shapely.Polygon) -> list[shapely.LinearRing]:
     return [outline.exterior, *outline.interiors]
 
 
-def spread(
-    ring: shapely.LinearRing,
-    count: int,
-    start: Start = "top",
-    clockwise: bool = False,
-    distances: ArrayLike | None = None,
-) -> np.ndarray:
-    """(count, 2) centres on a counter-clockwise ring, evenly or at `distances` from `start`."""
-    check_count(count)
-    along = np.arange(count) * ring.length / count if distances is None else np.asarray(distances)
-    if along.shape != (count,) or not (np.abs(along) < ring.length).all():
-        raise ValueError(
-            f"The electrodes need {count} distances, each below the perimeter of "
-            f"{ring.length:.4g}. Give them in the outline's unit."
-        )
-    return point_at(ring, _start_arc(ring, start) + (-along if clockwise else along))
+@dataclass(frozen=True)
+class Layout:
+    """Electrodes at `positions`, at arc lengths `distances` from `start`, or else evenly spread."""
+
+    count: int | None = None
+    width: ArrayLike | None = None
+    start: Start = "top"
+    clockwise: bool = False
+    distances: ArrayLike | None = None
+    positions: ArrayLike | None = None
+
+    def ends(self, rings: Rings) -> np.ndarray:
+        """(count, 2, 2): where each electrode begins and ends, with the body on the left."""
+        centers = self._spread(rings[0]) if self.positions is None else self.positions
+        ends = _ends_around(rings, centers, self.width)
+        if self.count not in (None, len(ends)):
+            raise ValueError(
+                f"The count is {self.count}, but {len(ends)} electrodes are given. Make them agree."
+            )
+        return ends
+
+    def _spread(self, ring: shapely.LinearRing) -> np.ndarray:
+        if self.distances is not None:
+            along = np.asarray(self.distances, dtype=np.float64)
+        elif self.count is None:
+            raise ValueError("Give the count of the electrodes, or their positions.")
+        else:
+            check_count(self.count)
+            along = np.arange(self.count) * ring.length / self.count
+        if along.ndim != 1 or not (np.abs(along) < ring.length).all():
+            raise ValueError(
+                f"Each electrode needs one distance, below the perimeter of {ring.length:.4g}. "
+                "Give them in the outline's unit."
+            )
+        return point_at(ring, _start_arc(ring, self.start) + (-along if self.clockwise else along))
 
 
-def ends_around(rings: Rings, centers: ArrayLike, width: ArrayLike | None) -> np.ndarray:
-    """(count, 2, 2): where each electrode begins and ends, from a point near its middle.
-
-    By default electrodes are half as wide as their usual distance, and clear of each other.
-    """
+def _ends_around(rings: Rings, centers: ArrayLike, width: ArrayLike | None) -> np.ndarray:
+    """By default electrodes are half as wide as their usual distance, and clear of each other."""
     centers = np.asarray(centers, dtype=np.float64)
     if centers.ndim != 2 or centers.shape[1] != 2 or not np.isfinite(centers).all():
         raise ValueError(

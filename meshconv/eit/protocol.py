@@ -53,6 +53,22 @@ class Protocol:
         return protocol.select(~((currents != 0) @ (probes != 0).T).ravel())
 
     @classmethod
+    def from_quadrupoles(cls, count: int, quadrupoles: ArrayLike) -> Protocol:
+        """A measurement per row (A, B, M, N), from 0: unit current A to B, reading U[M] − U[N]."""
+        check_count(count)
+        rows = np.asarray(quadrupoles)
+        if rows.ndim != 2 or rows.shape[1] != 4 or not np.isin(rows, np.arange(count)).all():
+            raise ValueError(
+                f"Each quadrupole must name four of the {count} electrodes: current in, current "
+                "out, and the plus and minus of the reading."
+            )
+        rows = rows.astype(np.int64)
+        drives, patterns = np.unique(rows[:, :2], axis=0, return_inverse=True)
+        reads, channels = np.unique(rows[:, 2:], axis=0, return_inverse=True)
+        pairs = np.column_stack([patterns.ravel(), channels.ravel()])
+        return cls(dipoles(count, drives), dipoles(count, reads), pairs)
+
+    @classmethod
     def skip(
         cls,
         count: int,
@@ -70,7 +86,10 @@ class Protocol:
         readings on the electrodes that carry current.
         """
         measure_skip = skip if measure_skip is None else measure_skip
-        currents, probes = amplitude * _dipoles(count, skip), -_dipoles(count, measure_skip)
+        currents, probes = (
+            amplitude * _round_dipoles(count, skip),
+            -_round_dipoles(count, measure_skip),
+        )
         protocol = cls.from_matrices(currents, probes, driven=driven)
         if not rotate:
             return protocol
@@ -125,6 +144,12 @@ class Protocol:
         touching = (self.currents != 0) @ (self.probes != 0).T
         return touching[self.pairs[:, 0], self.pairs[:, 1]]
 
+    @property
+    def table_shape(self) -> tuple[int, int] | None:
+        """(patterns, readings of each), if the values run pattern by pattern, equally many."""
+        lengths = np.diff(np.flatnonzero(np.diff(self.pairs[:, 0], prepend=-1, append=-1)))
+        return (len(lengths), int(lengths[0])) if np.ptp(lengths) == 0 else None
+
     def select(self, measurements: ArrayLike) -> Protocol:
         """The protocol of some measurements, given as a mask or as indices in their new order."""
         return Protocol(self.currents, self.probes, self.pairs[np.asarray(measurements)])
@@ -148,12 +173,18 @@ def check_count(count: int) -> None:
         )
 
 
-def _dipoles(count: int, skip: int) -> np.ndarray:
+def dipoles(count: int, ends: ArrayLike) -> np.ndarray:
+    """A row for each (plus, minus) of electrodes: +1 at the first and −1 at the second."""
+    plus, minus = np.asarray(ends).T
+    return np.eye(count)[plus] - np.eye(count)[minus]
+
+
+def _round_dipoles(count: int, skip: int) -> np.ndarray:
     """Row i is +1 at electrode i and −1 at i + skip + 1."""
     check_count(count)
     if not 0 <= skip <= count - 2:
         raise ValueError(f"With {count} electrodes the skip is from 0 to {count - 2}, not {skip}.")
-    return np.eye(count) - np.roll(np.eye(count), skip + 1, axis=1)
+    return dipoles(count, [(k, (k + skip + 1) % count) for k in range(count)])
 
 
 def _matrix(rows: ArrayLike, name: str) -> np.ndarray:

@@ -21,7 +21,7 @@ from meshconv.geometry.outline import as_outline
 VALUES = ("signed", "magnitude", "complex")
 METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "um": 1e-6, "in": 0.0254}
 VIEWS = ("above", "below", "head", "feet")
-CELLS_ACROSS = 22
+CELLS_ACROSS = 25
 """The default cell size, away from the electrodes, is √area over this."""
 
 
@@ -31,6 +31,8 @@ class Setup:
 
     - `values`: whether the device records "signed" voltages, "magnitude"s or "complex" ones.
     - `relative`: whether changes are to be taken relative to the reference, value by value.
+    - `conductance`: if known, the body's conductivity (times its depth, for a plane model) in the
+      unit of the currents over that of the voltages. It only serves to notice a wrong unit.
     - `unit`: of the coordinates, or None if they have none.
     - `view`: from where the drawing is seen: a tank from "above" or "below", a chest from the
       "feet" or the "head". `front` is the side of the drawing, or the angle, of a chest's front.
@@ -43,6 +45,7 @@ class Setup:
     _: KW_ONLY
     values: str = "signed"
     relative: bool = False
+    conductance: float | None = None
     name: str = "set-up"
     unit: str | None = None
     view: str = "above"
@@ -61,6 +64,8 @@ class Setup:
                 raise ValueError(
                     f"{key} is {getattr(self, key)!r}; choose {', '.join(filter(None, choices))}."
                 )
+        if self.conductance is not None and not 0 < self.conductance < np.inf:
+            raise ValueError(f"conductance is {self.conductance}; give a positive number.")
         placement.angle_of(self.front)
         if self.outline is None and self.mesh.points.shape[1] == 2:
             object.__setattr__(self, "outline", self.mesh.outline)
@@ -87,15 +92,8 @@ class Setup:
         evenly spread. The protocol is adjacent by default, and `options` are the fields above.
         """
         outline = as_outline(outline)
-        rings = placement.rings_of(outline)
-        if positions is None:
-            if count is None and distances is None:
-                raise ValueError("Give the number of electrodes, or their positions.")
-            count = np.size(distances) if count is None else count  # type: ignore[arg-type]
-            positions = placement.spread(rings[0], count, start, clockwise, distances)
-        ends = placement.ends_around(rings, positions, width)
-        if count not in (None, len(ends)):
-            raise ValueError(f"There are {len(ends)} positions for {count} electrodes.")
+        layout = placement.Layout(count, width, start, clockwise, distances, positions)
+        ends = layout.ends(placement.rings_of(outline))
         mesh, electrodes = graded_mesh(outline, ends, cell_size, seed)
         protocol = protocol or Protocol.adjacent(len(ends))
         return cls(mesh, electrodes, protocol, outline=outline, **options)
@@ -104,9 +102,8 @@ class Setup:
         """The same electrodes on another mesh, with cells of this size away from them."""
         if self.outline is None:
             raise ValueError(f"{self.name} is in 3D, and only plane set-ups can be remeshed.")
-        ends = placement.ends_around(
-            placement.rings_of(self.mesh.outline), self.electrodes.centers, self.electrodes.widths
-        )
+        layout = placement.Layout(width=self.electrodes.widths, positions=self.electrodes.centers)
+        ends = layout.ends(placement.rings_of(self.mesh.outline))
         wall = self.outline.boundary
         ends = shapely.get_coordinates(shapely.shortest_line(shapely.points(ends), wall))[1::2]
         mesh, electrodes = graded_mesh(self.outline, ends.reshape(-1, 2, 2), cell_size, seed)
@@ -137,8 +134,15 @@ def circle(radius: float, corners: int = 1024) -> shapely.Polygon:
     return shapely.Polygon(radius * np.column_stack([np.cos(angles), np.sin(angles)]))
 
 
+def square_pixels(outline: shapely.Polygon, size: int = 256) -> np.ndarray:
+    """(size, size, 2): pixel centres over the outline's bounding square, with row 0 on top."""
+    low, high = np.reshape(outline.bounds, (2, 2))
+    axis = (high - low).max() * ((np.arange(size) + 0.5) / size - 0.5)
+    return (low + high) / 2 + np.stack(np.meshgrid(axis, -axis), axis=-1)
+
+
 def graded_mesh(
-    outline: shapely.Polygon, ends: np.ndarray, cell_size: float | None, seed: int | None
+    outline: shapely.Polygon, ends: np.ndarray, cell_size: float | None, seed: int | None = None
 ) -> tuple[Mesh, Electrodes]:
     """A mesh that is finest at the electrodes' (count, 2, 2) ends, where current crowds."""
     extent = np.sqrt(outline.area)
@@ -149,6 +153,15 @@ def graded_mesh(
         return largest * np.minimum(0.25 + tree.query(points)[0] / (0.15 * extent), 1)
 
     points, cells = triangulate(outline, size, fixed=np.unique(tree.data, axis=0), seed=seed)
-    electrodes = Electrodes.between(Mesh(points, cells), ends)
+    mesh = Mesh(points, cells)
+    electrodes = Electrodes.between(mesh, ends)
+    return tagged(mesh, electrodes, {}), electrodes
+
+
+def tagged(mesh: Mesh, electrodes: Electrodes, regions: Mapping[str, shapely.Polygon]) -> Mesh:
+    """The mesh with boundaries `electrode_1`, …, and each region as the cells centred in it."""
     groups = {f"electrode_{number}": patch for number, patch in enumerate(electrodes.facets, 1)}
-    return Mesh(points, cells, boundaries=groups), electrodes
+    centroids = mesh.points[mesh.cells].mean(1)[:, :2]
+    members = {name: shapely.contains_xy(region, centroids) for name, region in regions.items()}
+    cells = {name: np.flatnonzero(inside) for name, inside in members.items() if inside.any()}
+    return Mesh(mesh.points, mesh.cells, boundaries=groups, regions=cells | dict(mesh.regions))

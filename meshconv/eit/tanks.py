@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from meshconv.eit.protocol import Protocol
+from meshconv.eit.protocol import Protocol, dipoles
 from meshconv.eit.setup import Setup, circle
 
 KTC_RADIUS = 0.115
@@ -23,16 +23,16 @@ def ktc2023_protocol() -> Protocol:
     sources = range(0, 32, 2)
     drives = [(source, (source + 2) % 32) for source in sources]
     drives += [(source, sink) for sink in (0, 8, 16, 24) for source in sources if source != sink]
-    currents = _differences(32, drives) * [[KTC_SOURCES[source // 2]] for source, _ in drives]
-    return Protocol.from_matrices(currents, _differences(32, [(k, k + 1) for k in range(31)]))
+    currents = dipoles(32, drives) * [[KTC_SOURCES[source // 2]] for source, _ in drives]
+    return Protocol.from_matrices(currents, dipoles(32, [(k, k + 1) for k in range(31)]))
 
 
 def kit4_protocol() -> Protocol:
     """Skip 0 to 3, then every electrode against the first."""
     drives = [(k, (k + step) % 16) for step in (1, 2, 3, 4) for k in range(16)]
     drives += [(k, 0) for k in range(1, 16)]
-    currents = np.sqrt(2) * _differences(16, drives)
-    return Protocol.from_matrices(currents, _differences(16, drives[:16]))
+    currents = np.sqrt(2) * dipoles(16, drives)
+    return Protocol.from_matrices(currents, dipoles(16, drives[:16]))
 
 
 @cache
@@ -40,7 +40,13 @@ def ktc2023() -> Setup:
     """Kuopio Tomography Challenge 2023: Räsänen et al., doi:10.5281/zenodo.10986692."""
     width = KTC_RADIUS * np.radians(5.625)
     return Setup.from_outline(
-        circle(KTC_RADIUS), 32, ktc2023_protocol(), width=width, name="ktc2023", unit="m"
+        circle(KTC_RADIUS),
+        32,
+        ktc2023_protocol(),
+        width=width,
+        name="ktc2023",
+        unit="m",
+        conductance=0.8,
     )
 
 
@@ -48,13 +54,15 @@ def ktc2023() -> Setup:
 def kit4() -> Setup:
     """The open 2D EIT data archive: Hauptmann et al., arXiv:1704.01178."""
     return Setup.from_outline(
-        circle(0.14), 16, kit4_protocol(), width=0.025, clockwise=True, name="kit4", unit="m"
+        circle(0.14),
+        16,
+        kit4_protocol(),
+        width=0.025,
+        clockwise=True,
+        name="kit4",
+        unit="m",
+        conductance=1.3,
     )
 
 
 TANKS = {"ktc2023": ktc2023, "kit4": kit4}
-
-
-def _differences(count: int, pairs: list[tuple[int, int]]) -> np.ndarray:
-    plus, minus = np.transpose(pairs)
-    return np.eye(count)[plus] - np.eye(count)[minus]
