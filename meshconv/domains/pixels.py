@@ -99,15 +99,20 @@ class Pixels(Part):
             nearest = rim[tree.query(points)[1]]
             beyond = (np.abs(points - self.lattice[nearest]) - np.abs(self.steps) / 2).clip(0)
             return nearest, np.linalg.norm(beyond, axis=1) <= self.spacing
+        reached = self.reaches(points)
+        nearest = np.zeros(len(points), np.int64)
+        nearest[reached] = rim[tree.query(points[reached])[1]]
+        return nearest, reached
+
+    def reaches(self, points: np.ndarray) -> np.ndarray:
+        """Whether each point is within a spacing of the true outline."""
         import shapely
 
         shapely.prepare(self.outline)
         reached = shapely.contains_xy(self.outline, points)
         beyond = shapely.points(points[~reached])
         reached[~reached] = shapely.dwithin(self.outline, beyond, self.spacing)
-        nearest = np.zeros(len(points), np.int64)
-        nearest[reached] = rim[tree.query(points[reached])[1]]
-        return nearest, reached
+        return reached
 
     @cached_property
     def _rim(self) -> tuple[np.ndarray, Any]:

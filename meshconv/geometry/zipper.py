@@ -74,7 +74,9 @@ class ZipperMap:
     def from_disk(self, w: Complex) -> Complex:
         w = w / self.turn / np.maximum(1, np.abs(w) * (1 + 1e-15))
         closed = (self.centre + w * np.conj(self.centre)) / (1 - w)
-        images = np.sqrt(-1j * (np.abs(closed.real) + 1j * closed.imag)) + self.end
+        # Points on the circle must stay on the inner side of every branch cut.
+        closed.real = np.maximum(closed.real, 1e-16 * np.abs(closed))
+        images = np.sqrt(-1j * closed) + self.end
         for tip in self.tips[::-1]:
             images = _shut(images, tip)
         squares = images * images
