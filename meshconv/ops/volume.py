@@ -1,0 +1,53 @@
+"""The softmax whose classes have given volumes, with its implicit gradient."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from meshconv.ops.eager import eager
+from meshconv.ops.rows import on_cpu, run_rows
+
+TOLERANCE = {torch.float32: 1e-7, torch.float64: 1e-13}
+
+
+@eager
+def volume_softmax(
+    scores: Tensor, weights: Tensor, bounds: Tensor, start: Tensor
+) -> tuple[Tensor, Tensor]:
+    """u = softmax(scores + q) and q, where q is the least shift that puts Σ weights·u in bounds.
+
+    `scores` is (batch, classes, sites). The rest is float64 and on the CPU: `weights` (batch,
+    sites) with rows that sum to one, feasible `bounds` (batch, classes, 2), and a guess at q.
+    """
+    return _VolumeSoftmax.apply(scores, weights, bounds, start.detach())
+
+
+class _VolumeSoftmax(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, scores: Tensor, weights: Tensor, bounds: Tensor, start: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        from meshconv.ops.volume_kernels import solve
+
+        batch, classes, _ = scores.shape
+        u, shifts = torch.empty(scores.shape, dtype=scores.dtype), start.clone()
+        hessians = start.new_empty(batch, classes, classes)
+        tolerance = TOLERANCE[scores.dtype]
+        run_rows(solve, on_cpu(scores), weights, on_cpu(bounds), shifts, tolerance, u, hessians)
+        u = u.to(scores.device)
+        ctx.save_for_backward(u, weights, bounds, shifts, hessians)
+        return u, shifts
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, by_u: Tensor, by_shifts: Tensor) -> tuple[Tensor | None, ...]:
+        from meshconv.ops.volume_kernels import backward
+
+        u, weights, bounds, shifts, hessians = ctx.saved_tensors
+        active = (bounds[..., 0] == bounds[..., 1]) | (shifts != 0)
+        result, pull = torch.empty(u.shape, dtype=u.dtype), by_shifts.contiguous().clone()
+        run_rows(backward, on_cpu(u), on_cpu(by_u), weights, hessians, active, pull, result)
+        by_bounds = torch.stack([pull * (shifts >= 0), pull * (shifts < 0)], dim=-1)
+        return result.to(u.device), None, by_bounds, None

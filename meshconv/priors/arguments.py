@@ -1,0 +1,73 @@
+"""Checks on what a prior is called with."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from meshconv.domains.domain import Domain
+from meshconv.domains.grid import Grid
+from meshconv.ops.precision import widen
+
+# An infinite logit counts as this one, so that differences of logits stay finite.
+CERTAIN = 1e4
+
+
+def domain_of(x: Tensor, domain: Domain | None) -> Domain:
+    """The domain of the field x, on its device: by default a whole image of unit pixels."""
+    if domain is None:
+        if x.ndim not in (4, 5) or not x.numel():
+            raise ValueError(
+                "Without a domain, a field must have the shape (batch, channels, H, W) or (batch, "
+                f"channels, D, H, W), but it has {tuple(x.shape)}. On a mesh, pass the mesh too."
+            )
+        domain = _whole_image(tuple(x.shape[2:]))
+    domain.check(x)
+    return domain.to(x.device, torch.float64 if x.dtype == torch.float64 else torch.float32)
+
+
+@lru_cache(maxsize=4)
+def _whole_image(shape: tuple[int, ...]) -> Grid:
+    return Grid(np.ones(shape, bool))
+
+
+def class_logits(logits: Tensor, domain: Domain) -> Tensor:
+    """Logits in at least float32, zero outside; a single channel follows a background of zeros."""
+    field = domain.clear_outside(widen(logits))
+    if not field.detach().sum().isfinite():
+        field = field.nan_to_num(torch.nan, CERTAIN, -CERTAIN)
+    return field if field.shape[1] > 1 else torch.cat([torch.zeros_like(field), field], dim=1)
+
+
+def per_class(values: Tensor, logits: Tensor, name: str) -> Tensor:
+    """(batch, classes, ...) values for these logits; the background of a single channel is free."""
+    batch, classes = logits.shape[:2]
+    if len(values) not in (1, batch) or values.shape[1] != classes:
+        raise ValueError(
+            f"The {name} are for {len(values)} samples and {values.shape[1]} classes, but the "
+            f"logits have {batch} and {classes}. Give every class an entry; NaN leaves it free."
+        )
+    values = values.expand(batch, *values.shape[1:])
+    return values if classes > 1 else torch.cat([torch.full_like(values, torch.nan), values], dim=1)
+
+
+def checked_edges(edges: Tensor, logits: Tensor, domain: Domain) -> Tensor:
+    """Edge weights as a field with one channel or one per class, zero outside."""
+    field = torch.as_tensor(edges).to(logits)
+    given = tuple(field.shape)
+    if given == domain.shape or given[1:] == domain.shape:
+        field = field.reshape(-1, 1, *domain.shape)
+    fits = all(n in (1, full) for n, full in zip(field.shape[:2], logits.shape, strict=False))
+    if field.shape[2:] != domain.shape or not fits:
+        raise ValueError(
+            f"The edges must be a field of the shape {(len(logits), 1, *domain.shape)}, but they "
+            f"have {given}. meshconv.edge_weights makes them from an image."
+        )
+    field = domain.clear_outside(field)
+    if not ((field >= 0) & (field < torch.inf)).all():
+        raise ValueError(
+            f"Edge weights must be finite and not negative, but they run from {field.min():g} to "
+            f"{field.max():g}. meshconv.edge_weights makes them from an image."
+        )
+    return field

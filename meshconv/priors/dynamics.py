@@ -1,0 +1,123 @@
+"""The iteration whose every result meets the constraints, and whose energy never rises."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from meshconv.ops.volume import volume_softmax
+from meshconv.priors.energy import Energy
+from meshconv.priors.star import Stars
+from meshconv.priors.volume import restore
+
+# Energies this close, relatively, are equal. Rounding must not choose between two iterates.
+ROUNDING = {torch.float32: 2e-7, torch.float64: 1e-13}
+
+
+class Iterate(NamedTuple):
+    """Probabilities, and the scores whose softmax they are or were before their last mending."""
+
+    probabilities: Tensor
+    scores: Tensor
+
+    @classmethod
+    def of(cls, scores: Tensor) -> Iterate:
+        return cls(scores.softmax(1), scores)
+
+    def log_probabilities(self) -> Tensor:
+        tiny = 1e-20
+        from_scores = self.scores.log_softmax(1).clamp(max=np.log(tiny))
+        return (
+            self.probabilities.clamp(min=tiny).log().where(self.probabilities > tiny, from_scores)
+        )
+
+
+class Constraints:
+    """Volumes and stars for one batch. It keeps their dual variables from one step to the next."""
+
+    def __init__(self, energy: Energy, bounds: Tensor | None, centres: np.ndarray | None) -> None:
+        start, self.bounds, self.stars = energy.start, bounds, None
+        absent = torch.zeros(start.shape[:2], dtype=torch.bool)
+        if bounds is not None:
+            fractions = energy.domain.field(
+                "fractions", lambda part: part.weights / part.weights.sum(), torch.float64
+            ).flatten(1)
+            self.fractions = fractions.to(start)
+            self.weights = fractions.cpu().expand(len(start), -1)
+            self.shifts = torch.zeros(absent.shape, dtype=torch.float64)
+            absent = bounds[..., 1] == 0
+        # No finite shift empties a class, so one without volume starts far below all others.
+        self.absent = absent[..., None].to(start.device) if absent.any() else None
+        if centres is not None:
+            with torch.no_grad():
+                scores = self._without_absent(energy.scores(self._without_absent(start).softmax(1)))
+            stars = Stars(centres, energy.domain, scores, absent)
+            self.stars = stars if stars.classes else None
+        if self.stars and bounds is not None:
+            self._meet_volumes(self._without_absent(start))
+
+    @property
+    def exact(self) -> bool:
+        """Whether one step finds the constrained minimum, so that Theorem 1 holds as it is."""
+        return not self.stars or (self.bounds is None and len(self.stars.classes) == 1)
+
+    def step(self, scores: Tensor) -> Iterate:
+        scores = self._without_absent(scores)
+        if self.stars:
+            shifts = None if self.bounds is None else self.shifts.to(scores)[..., None]
+            scores = self.stars.sweep(scores, shifts)
+        return Iterate.of(scores) if self.bounds is None else self._meet_volumes(scores)
+
+    def mend(self, iterate: Iterate) -> Iterate:
+        """The iterate, moved onto the constraints that one pass over each has left slightly off."""
+        assert self.stars
+        u = self.stars.trim(*iterate)
+        if self.bounds is not None:
+            u = restore(u, self.fractions, self.bounds, self.stars.strict)
+        return Iterate(u, iterate.scores)
+
+    def _meet_volumes(self, scores: Tensor) -> Iterate:
+        assert self.bounds is not None
+        u, self.shifts = volume_softmax(scores, self.weights, self.bounds, self.shifts)
+        return Iterate(u, scores + self.shifts.to(scores)[..., None])
+
+    def _without_absent(self, scores: Tensor) -> Tensor:
+        if self.absent is None:
+            return scores
+        lowest = (scores + self.shifts.to(scores)[..., None]).where(~self.absent, torch.inf)
+        return scores.where(~self.absent, lowest.amin(1, keepdim=True) - 100)
+
+
+def descend(
+    energy: Energy, steps: int, bounds: Tensor | None, centres: np.ndarray | None
+) -> Iterate:
+    """The result of `steps` steps from the constrained softmax of the logits."""
+    constraints = Constraints(energy, bounds, centres)
+    best = iterate = constraints.step(energy.start)
+    if constraints.exact:
+        for _ in range(steps):
+            iterate = constraints.step(energy.scores(iterate.probabilities))
+        return iterate
+
+    @torch.no_grad()
+    def level(iterate: Iterate) -> Tensor:
+        return energy(constraints.mend(iterate).probabilities)
+
+    # Mending may cost more than a step gains, so each sample keeps its best iterate so far.
+    lowest = level(best)
+    for _ in range(steps):
+        iterate = constraints.step(energy.scores(iterate.probabilities))
+        reached = level(iterate)
+        worse = reached > lowest + ROUNDING[energy.start.dtype] * lowest.abs()
+        lowest = lowest.where(worse, reached)
+        if not worse.any():
+            best = iterate
+        elif not worse.all():
+            kept = (
+                old.where(worse[:, None, None], new) for old, new in zip(best, iterate, strict=True)
+            )
+            best = Iterate(*kept)
+    return constraints.mend(best)

@@ -1,0 +1,35 @@
+"""Edge weights from an image."""
+
+import torch
+from torch import Tensor
+
+from meshconv.domains.domain import Domain
+from meshconv.ops.precision import narrow, widen
+from meshconv.priors.arguments import domain_of
+
+
+def edge_weights(
+    image: Tensor,
+    domain: Domain | None = None,
+    length: float | None = None,
+    sensitivity: float = 1.0,
+) -> Tensor:
+    """e = 1 / (1 + sensitivity · |∇I|² / mean |∇I|²), (batch, 1, *shape): near 0 at an edge.
+
+    I is the image smoothed over `length`, by default one spacing. Neither its brightness nor its
+    contrast matters, and the domain's own boundary is not an edge.
+    """
+    if not 0 <= sensitivity < torch.inf:
+        raise ValueError(f"The sensitivity must be zero or positive, not {sensitivity}.")
+    domain = domain_of(image, domain)
+    field = domain.clear_outside(widen(image))
+    spacings = field.new_tensor([[part.spacing] for part in domain.parts])
+    smooth = domain.smoother(spacings if length is None else length)
+    per_sample = (..., *[None] * len(domain.shape))
+    blurred = smooth(field - domain.mean(field)[per_sample])
+    coverage = smooth(domain.inside.to(field)).where(domain.inside, 1)
+    slopes = domain.gradient(blurred / coverage).square().sum((1, 2))[:, None]
+    # The floor keeps the rounding errors of a flat image from counting as edges.
+    floor = 1e-10 * domain.mean(field.square()).sum(1, keepdim=True) / spacings**2
+    typical = (domain.mean(slopes) + floor).clamp(min=1e-30)[per_sample]
+    return narrow(domain.clear_outside(1 / (1 + sensitivity * slopes / typical)), image)

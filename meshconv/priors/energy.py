@@ -1,0 +1,63 @@
+"""The energy of soft threshold dynamics, and the step that lowers it."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from meshconv.domains.domain import Domain
+
+
+class Energy:
+    """E(u) = −⟨o, u⟩ + ε⟨u, ln u⟩ + λ⟨a·u, k∗(b·(1 − u))⟩ for one batch of logits o.
+
+    With edge weights e, the symmetric form has a = b = √e and the paper's has a = e and b = 1.
+    `strength` and `length` are (1 or batch, 1 or classes). Fields are (batch, classes, sites).
+    """
+
+    def __init__(
+        self,
+        logits: Tensor,
+        domain: Domain,
+        edges: Tensor | None,
+        symmetric: bool,
+        strength: Tensor,
+        length: Tensor,
+        temperature: Tensor,
+    ) -> None:
+        self.domain, self.temperature, self.symmetric = domain, temperature, symmetric
+        self.start = logits.flatten(2) / temperature
+        self.smoother = domain.smoother(length)
+        self.gain = (strength / temperature)[..., None]
+        self.edges = None if edges is None else edges.flatten(2)
+        if self.edges is not None and symmetric:
+            positive = self.edges > 0  # the root has no slope at zero
+            self.edges = self.edges.where(positive, 1).sqrt().where(positive, 0)
+        ones = self.start.new_ones(*length.shape, self.start.shape[2])
+        if self.edges is None:
+            self.offset = self.start - self.gain * self.smooth(ones)
+        else:
+            wall = self.smooth(ones * self.edges if symmetric else ones)
+            self.offset = self.start - self.gain * self.edges * wall
+
+    def smooth(self, x: Tensor) -> Tensor:
+        return self.smoother(x.unflatten(2, self.domain.shape)).flatten(2)
+
+    def attraction(self, u: Tensor) -> Tensor:
+        """(a·k∗(b·u) + b·k∗(a·u)) / 2."""
+        if self.edges is None:
+            return self.smooth(u)
+        if self.symmetric:
+            return self.edges * self.smooth(self.edges * u)
+        return (self.edges * self.smooth(u) + self.smooth(self.edges * u)) / 2
+
+    def scores(self, u: Tensor) -> Tensor:
+        """(o − p)/ε, where p is the derivative of the last term at u."""
+        return self.offset.addcmul(self.gain, self.attraction(u), value=2)
+
+    def __call__(self, u: Tensor) -> Tensor:
+        """(batch,), in float64."""
+        logarithm = u.clamp(min=torch.finfo(u.dtype).tiny).log()
+        density = u * (logarithm - self.offset).addcmul(self.gain, self.attraction(u), value=-1)
+        weighted = density.sum(1) * self.domain.weights.flatten(1)
+        return self.temperature * weighted.sum(1, dtype=torch.float64)
