@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from .reading import MAX_BYTES, parsing, reading
+from meshconv.io.reading import MAX_BYTES, parsing, reading
 
 _MATRIX, _COMPRESSED = 14, 15
 _NUMERIC_TYPES = {1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 17, 18}

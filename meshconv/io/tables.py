@@ -9,8 +9,8 @@ from itertools import chain, islice
 
 import numpy as np
 
-from .notation import MISSING, Row, find_separator, number, plain, rows
-from .reading import reading
+from meshconv.io.notation import MISSING, Row, find_separator, number, plain, rows
+from meshconv.io.reading import reading
 
 _SAMPLE = 200  # the lines from which the layout is judged
 _TOTALS = {"total", "totals", "sum", "summe", "gesamt"}
@@ -74,13 +74,12 @@ def _first_data_row(sample: list[Row], numeric: list[bool]) -> int:
         named = kinds["text"] > 0 and not re.search(r"\d", cells[0]) and _kind(cells[0]) == "text"
         if comment or named or (kinds["text"] and not kinds["number"]):
             start = index + 1
-        elif not kinds["number"] and not any(map(plain, cells)):
-            start = index + 1  # a title in a column of text
+        elif all(plain(cell) in ("", "-") for cell in cells):
+            start = index + 1  # a title in a column of text, or dashes for units
         elif index == start and (len(cells) == 1 < sum(numeric) or _counts_columns(sample, index)):
             start = index + 1
-        elif len(cells) == sum(numeric) and kinds["number"] >= min(2, len(cells)):
-            if not kinds["text"]:
-                break
+        elif not kinds["text"] and kinds["number"] >= min(2, sum(numeric)):
+            break
     return start
 
 

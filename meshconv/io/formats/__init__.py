@@ -1,0 +1,74 @@
+"""Mesh formats: each is read into a `RawMesh`, which holds what the file says, unmended.
+
+meshio reads most of them. Gmsh, PLY and XDMF have readers here, since meshio 5.3 fails on files as
+Gmsh, MeshLab and FEniCSx write them, or misplaces their groups and data.
+"""
+
+import re
+from importlib import import_module
+from pathlib import Path
+
+from meshconv.io.formats.raw import RawMesh
+
+_OWN_READERS = {"Gmsh": "gmsh", "PLY": "ply", "XDMF": "xdmf", "MATLAB": "eit_models"}
+_SUFFIXES = {
+    "Gmsh": ".msh .msh2 .msh4 .gmsh",
+    "PLY": ".ply",
+    "XDMF": ".xdmf .xmf",
+    "MATLAB": ".mat",
+    "VTK": ".vtk",
+    "VTU": ".vtu",
+    "Netgen": ".vol .vol.gz",
+    "STL": ".stl",
+    "OBJ": ".obj",
+    "OFF": ".off",
+    "Abaqus": ".inp",
+    "AVSUCD": ".avs",
+    "CGNS": ".cgns",
+    "DOLFIN": ".xml",
+    "Exodus": ".e .exo .ex2",
+    "FLAC3D": ".f3grid",
+    "H5M": ".h5m",
+    "HMF": ".hmf",
+    "MDPA": ".mdpa",
+    "MED": ".med",
+    "Medit": ".mesh .meshb",
+    "Nastran": ".bdf .fem .nas",
+    "PERMAS": ".post .dato",
+    "SU2": ".su2",
+    "Tecplot": ".tec .dat",
+    "TetGen": ".ele .node",
+    "UGRID": ".ugrid",
+    "WKT": ".wkt",
+}
+
+
+def format_of(path: Path) -> str | None:
+    """The name of a file's mesh format, from its suffix in any letter case."""
+    name = path.name.lower()
+    found = next((f for f, ends in _SUFFIXES.items() if name.endswith(tuple(ends.split()))), None)
+    with path.open("rb") as file:
+        start = file.read(4096)
+    if found == "Gmsh" and start.lstrip().startswith(b"("):
+        return "ANSYS"
+    if name.endswith(".dat") and not re.search(rb"(?im)^\s*zone\b", start):
+        return None  # a plain table
+    return found
+
+
+def is_mesh_file(path: Path) -> bool:
+    return format_of(path) is not None
+
+
+def read_raw(path: Path) -> RawMesh:
+    name = format_of(path)
+    if name is None:
+        raise ValueError(
+            f"{path.suffix or 'no suffix'} is not a known mesh format. Export the mesh as .msh or "
+            ".vtu; read an outline with read_outline."
+        )
+    if name in _OWN_READERS:
+        return import_module(f"{__name__}.{_OWN_READERS[name]}").read(path)
+    from meshconv.io.formats.through_meshio import read
+
+    return read(path, name)

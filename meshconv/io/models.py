@@ -1,0 +1,62 @@
+"""Weights as safetensors files that describe themselves. Nothing is unpickled."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from meshconv.io.atomic import replacing
+
+VERSION = 1
+
+
+def write_tensors(
+    path: str | os.PathLike[str], kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]
+) -> None:
+    """Write a file of this `kind`, such as "model", whole or not at all. `header` is plain JSON."""
+    from safetensors.torch import save
+
+    stored = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
+    text = json.dumps({"version": VERSION, "kind": kind, **header})
+    with replacing(path) as draft:
+        draft.write_bytes(save(stored, {"meshconv": text, "sha256": _checksum(text, stored)}))
+
+
+def read_tensors(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The tensors and header of a file that `write_tensors` wrote."""
+    from safetensors import SafetensorError, safe_open
+
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"There is no {kind} file {path}.")
+    try:
+        with safe_open(Path(path), "pt") as file:
+            metadata = file.metadata() or {}
+            if "meshconv" not in metadata:
+                raise ValueError(f"{path} is a safetensors file, but not one of meshconv's.")
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+        header = json.loads(metadata["meshconv"])
+    except (SafetensorError, json.JSONDecodeError) as error:
+        raise ValueError(f"{path} is damaged, or is not a {kind} file: {error}") from error
+    if isinstance(header.get("version"), int) and header["version"] > VERSION:
+        raise ValueError(
+            f"{path} has format version {header['version']}, from a newer meshconv; this one reads "
+            f"up to {VERSION}. Upgrade meshconv."
+        )
+    if metadata.get("sha256") != _checksum(metadata["meshconv"], tensors):
+        raise ValueError(f"{path} is damaged: its checksum does not match. Copy or make it again.")
+    if header["kind"] != kind:
+        raise ValueError(f"{path} holds a {header['kind']}, not a {kind}.")
+    return tensors, header
+
+
+def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
+        digest.update(tensor.reshape(-1).view(torch.uint8).numpy())
+    return digest.hexdigest()
