@@ -59,7 +59,7 @@ class ConformalDisk(PixelDomain):
             raise ValueError(
                 f"The conformal map crowds {uncovered:.0%} of the area into the last half pixel of "
                 f"the disk, and the limit is {MAX_UNCOVERED:.0%}: the outline is too elongated "
-                "about its centre. Use a Grid or a Mesh, a smaller spacing, or a more central center."
+                "about its centre. Use a Grid or a Mesh, a smaller spacing, or another center."
             )
         return cls.from_parts([MappedPixels(riemann, spacing)])
 
@@ -89,7 +89,7 @@ class ConformalDisk(PixelDomain):
         return float(stretch.max() / stretch.min())
 
     def to_disk(self, points: Points) -> Points:
-        """(count, 2) physical points in the unit disk, in float64. Those outside go to the circle."""
+        """(count, 2) physical points in the disk, in float64. Those outside go to the circle."""
         return _like(points, self._disk.riemann.to_disk(as_array(points)))
 
     def from_disk(self, points: Points) -> Points:

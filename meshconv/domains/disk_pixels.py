@@ -45,8 +45,8 @@ class DiskPixels(Pixels):
 class MappedPixels(DiskPixels):
     """About area / spacing² pixels. Each weighs |f′|² times its area in the disk.
 
-    A pixel on the rim weighs the image of the part of the disk that is nearest to it, so the weights
-    cover the outline even where the map crowds.
+    A pixel on the rim weighs the image of the part of the disk that is nearest to it, so the
+    weights cover the outline even where the map crowds.
     """
 
     def __init__(self, riemann: RiemannMap, spacing: float) -> None:

@@ -56,7 +56,8 @@ class Grid(PixelDomain):
         polygon = as_outline(outline)
         step = default_spacing(polygon.area, 2) if spacing is None else checked_length(spacing)
         low, high = np.reshape(polygon.bounds, (2, 2))
-        counts = np.ceil((high - low) / step - 1e-6).clip(1)
+        # Rounding up would make a rectangle too large by up to a pixel each way.
+        counts = np.floor((high - low) / step + 0.500001).clip(1)
         if counts.prod() > MAX_PIXELS:
             raise ValueError(
                 f"A spacing of {step:.3g} gives {counts.prod():.3g} pixels, and the limit is "

@@ -168,18 +168,20 @@ class Mesh(Domain[Nodes]):
 
     def to_nodes(self, x: Tensor) -> Tensor:
         """The mean of (batch, channels, cells) around each node, which keeps the integral."""
-        return self.operator("to nodes", lambda part: _with_cells(part).node_means())(x)
+        means = self.operator("to nodes", lambda part: _with_cells(part).node_means())
+        if x.shape[2:] != means.shape[1:]:
+            raise ValueError(
+                f"Values on the cells of this mesh must have the shape (batch, channels, "
+                f"{means.shape[1]}), but got {tuple(x.shape)}. Give one value per cell."
+            )
+        return means(x)
 
     def coarsen(self) -> Coarsening:
         """Nodes are thinned to twice the spacing. The level has nodes and edges, but no cells."""
-        return self.cached(
-            "coarse",
-            lambda: Coarsening(
-                self.with_parts([part.coarse for part in self.parts]),
-                self.operator("restrict", lambda part: part.coarse.restriction),
-                self.operator("prolong", lambda part: part.coarse.prolongation),
-            ),
-        )
+        coarse = self.cached("coarse", lambda: self.with_parts([p.coarse for p in self.parts]))
+        down = self.operator("restrict", lambda part: part.coarse.restriction)
+        up = self.operator("prolong", lambda part: part.coarse.prolongation)
+        return Coarsening(coarse, lambda x: down(self.check(x)), lambda x: up(coarse.check(x)))
 
 
 def _with_cells(part: Nodes) -> Cells:

@@ -144,7 +144,7 @@ class Level(Nodes):
     def __init__(self, fine: Nodes) -> None:
         from meshconv.geometry.hierarchy import coarsen
 
-        graph, self.restriction, self.prolongation = coarsen(fine.graph)
+        graph, self.restriction, self.prolongation = coarsen(fine.graph, fine.rank)
         self.fine, self.centre, self.spacing = fine, fine.centre, 2 * fine.spacing
         self.shape, self.weights = graph.masses.shape, graph.masses * fine.spacing**fine.rank
         self.positions = graph.points * fine.spacing

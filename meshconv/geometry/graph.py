@@ -25,11 +25,14 @@ class Graph:
         starts, indices = self.adjacency.indptr, self.adjacency.indices
         return self.points, np.asarray(starts, np.int32), np.asarray(indices, np.int32)
 
-    def thin(self, radius: float, lattice: float) -> tuple[np.ndarray, np.ndarray]:
-        """Seeds at least `radius` apart, and the seed that owns each node (-1 if it has no mass).
+    def thin(
+        self, radius: float, lattice: float, snap: float = 0
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Seeds at least `radius` apart, where they stand, and each node's owner (-1 if massless).
 
-        Nodes near the points of a square lattice go first. The seeds are then evenly spread, and
-        nearly the same on every mesh of one shape, whatever its numbering.
+        Nodes near the points of a square lattice go first, and within `snap` of one they stand on
+        it. The seeds are then evenly spread, and nearly the same on every mesh of one shape,
+        whatever its numbering.
         """
         used = np.flatnonzero(self.masses)
         degrees = np.diff(self.adjacency.indptr)[used, None]
@@ -40,10 +43,13 @@ class Graph:
         miss = place - np.rint(place)
         # The slope orders the nodes of a regular mesh that miss their lattice points alike.
         priority = np.einsum("ni,ni->n", miss, miss) + 1e-3 * place @ _LATTICE_SHIFT[:dim]
-        seeds, owners = neighbourhoods.thin(self._arrays(), used[priority.argsort()], radius)
+        centres, near = self.points.copy(), np.linalg.norm(miss, axis=1) * lattice < snap
+        centres[used[near]] = (np.rint(place[near]) - _LATTICE_SHIFT[:dim]) * lattice
+        ranked = used[priority.argsort()]
+        seeds, owners = neighbourhoods.thin(self._arrays(), centres, ranked, radius)
         # Seeds keep the order of their nodes, and with it the locality in memory.
         order = seeds.argsort()
-        return seeds[order], np.r_[order.argsort(), -1][owners]
+        return seeds[order], centres[seeds[order]], np.r_[order.argsort(), -1][owners]
 
     def balls(
         self, firsts: np.ndarray, centres: np.ndarray, radius: float

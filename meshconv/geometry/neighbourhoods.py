@@ -38,24 +38,25 @@ def _flood(
 
 
 @numba.njit(cache=True)
-def thin(graph: Any, order: Any, radius: float) -> Any:
+def thin(graph: Any, centres: Any, order: Any, radius: float) -> Any:
     """Poisson-disk thinning: the seeds, taken in `order`, and the nearest seed of each node.
 
     `graph` is (points, CSR starts, CSR indices). Nodes that are not in `order` have the owner -1.
+    As a seed, a node stands at its entry in `centres`.
     """
     points = graph[0]
     seen, queue = np.full(len(points), -1, np.int32), np.empty(len(points), np.int32)
     owners, nearest = np.full(len(points), -1), np.full(len(points), radius)
     seeds, count = np.empty(len(points), np.int64), 0
     for seed in order:
-        if owners[seed] >= 0:
+        if owners[seed] >= 0 and _distance(centres, seed, centres, seeds[owners[seed]]) < radius:
             continue
-        for node in queue[: _flood(graph, seed, points, seed, radius, seen, queue)]:
-            distance = _distance(points, node, points, seed)
+        for node in queue[: _flood(graph, seed, centres, seed, radius, seen, queue)]:
+            distance = _distance(points, node, centres, seed)
             # The margin gives a tie to the earlier seed, whatever the rounding.
             if distance < nearest[node] - 1e-3 * radius:
                 owners[node], nearest[node] = count, distance
-        seeds[count] = seed
+        seeds[count], owners[seed], nearest[seed] = seed, count, 0
         count += 1
     return seeds[:count], owners
 

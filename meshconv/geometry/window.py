@@ -19,24 +19,30 @@ class Window:
 
     The sources are the nodes. On a mesh much finer than the spacing h they are mass-weighted means
     over small clusters instead, numbered after the nodes, which keeps the cost linear. `sources`
-    then takes a field to itself followed by those means.
+    then takes a field to itself followed by those means, and `spreads` holds each source's mean
+    square distance from its own centre.
     """
 
     shares: sparse.csr_array
     offsets: np.ndarray
     sources: sparse.csr_array | None
+    spreads: np.ndarray
 
 
 def window(graph: Graph) -> Window:
     nodes = len(graph.points)
-    _, owners = graph.thin(_CLUSTER_RADIUS, lattice=0.8)
+    *_, owners = graph.thin(_CLUSTER_RADIUS, lattice=0.8, snap=0.6)
     sizes = np.bincount(owners[owners >= 0])
     if sizes @ sizes <= 2 * sizes.sum():
         clusters, sources, owners = graph, None, np.where(owners >= 0, np.arange(nodes), -1)
+        spreads = np.zeros(nodes)
     else:
         clusters, means = graph.merge(owners, membership(owners))
         sources = sparse.vstack([sparse.eye_array(nodes), means], format="csr")
-    starts, members, offsets = clusters.balls(owners, graph.points, RADIUS)
+        within = means @ (graph.points**2).sum(1) - (clusters.points**2).sum(1)
+        spreads = np.r_[np.zeros(nodes), within]
+    # A regular mesh has nodes at exactly the radius, which rounding would take or leave.
+    starts, members, offsets = clusters.balls(owners, graph.points, 0.9993 * RADIUS)
     lengths, squares = np.diff(starts), np.einsum("ei,ei->e", offsets, offsets)
 
     # Where cells are larger than the spacing, the window widens to hold the nearest neighbours.
@@ -49,7 +55,7 @@ def window(graph: Graph) -> Window:
     first = 0 if sources is None else nodes
     arrays = (bumps * clusters.masses[members], members + first, starts)
     shares = sparse.csr_array(arrays, (nodes, first + len(clusters.points)))
-    return Window(normalise_rows(shares), offsets, sources)
+    return Window(normalise_rows(shares), offsets, sources, spreads)
 
 
 def moments(window: Window, rank: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,6 +67,7 @@ def moments(window: Window, rank: int) -> tuple[np.ndarray, np.ndarray, np.ndarr
     shares, (nodes, _) = window.shares, window.shares.shape
     starts, dim = shares.indptr.astype(np.int64), window.offsets.shape[1]
     slopes, traces = fit_slopes(starts, shares.data, window.offsets, _RIDGE)
+    traces += shares @ window.spreads
     values = np.zeros((len(slopes), 2 + dim))
     values[:, 1] = shares.data * (rank / np.maximum(traces, 0.1)).repeat(np.diff(starts))
     values[:, 2:] = slopes * (1 + _RIDGE * rank)
