@@ -6,6 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from meshconv.io.notation import plain
+from meshconv.io.reading import NoGeometryError
 from meshconv.io.tables import Table
 
 Contours = list[tuple[str, np.ndarray]]
@@ -52,7 +53,7 @@ def array_contours(arrays: dict[str, np.ndarray]) -> Contours:
             contours.append((name, _in_plane(upright.astype(np.float64))))
     if not contours:
         shapes = ", ".join(str(array.shape) for array in arrays.values()) or "no array"
-        raise ValueError(f"it holds {shapes}. Save (n, 2) points or a 2D mask.")
+        raise NoGeometryError(f"it holds {shapes}. Save (n, 2) points or a 2D mask.")
     return contours
 
 
@@ -85,7 +86,7 @@ def _guess_columns(table: Table) -> tuple[list[int], int | None]:
             columns.remove(k)
             numbering = k if 0 < steps.sum() < len(steps) / 2 else numbering
     if len(columns) not in (2, 3):
-        raise ValueError(
+        raise NoGeometryError(
             f"it has {len(columns)} columns of numbers, and an outline has two. Name them x and y; "
             "with decimal commas, separate them by semicolons."
         )
@@ -109,7 +110,7 @@ def _in_plane(points: np.ndarray) -> np.ndarray:
         return points
     spans = np.ptp(points[np.isfinite(points).all(axis=1)], axis=0)
     if spans.min() > 1e-3 * spans.max():
-        raise ValueError(
+        raise NoGeometryError(
             "its points have three coordinates that all vary. Give one slice, as x, y."
         )
     return np.delete(points, spans.argmin(), axis=1)

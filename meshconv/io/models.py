@@ -16,7 +16,10 @@ VERSION = 1
 
 
 def write_tensors(
-    path: str | os.PathLike[str], kind: str, tensors: Mapping[str, Tensor], header: Mapping[str, Any]
+    path: str | os.PathLike[str],
+    kind: str,
+    tensors: Mapping[str, Tensor],
+    header: Mapping[str, Any],
 ) -> None:
     """Write a file of this `kind`, such as "model", whole or not at all. `header` is plain JSON."""
     from safetensors.torch import save
@@ -27,7 +30,9 @@ def write_tensors(
         draft.write_bytes(save(stored, {"meshconv": text, "sha256": _checksum(text, stored)}))
 
 
-def read_tensors(path: str | os.PathLike[str], kind: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
+def read_tensors(
+    path: str | os.PathLike[str], kind: str
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors and header of a file that `write_tensors` wrote."""
     from safetensors import SafetensorError, safe_open
 

@@ -12,6 +12,10 @@ class FileError(ValueError):
     """A file that cannot be used. The message starts with its path."""
 
 
+class NoGeometryError(ValueError):
+    """A sound file that holds no mesh or outline, and may hold something else."""
+
+
 @contextmanager
 def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Check that a file can be opened, and put its path before any ValueError of the block."""
@@ -46,7 +50,10 @@ def parsing(kind: str) -> Iterator[None]:
     except ImportError as error:
         raise ValueError(f"{kind} files need the package {error.name}. Install it.") from error
     except Exception as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        cause = " ".join(str(error).split())[:200].removesuffix(" Export it again.").rstrip(".")
+        if not cause or isinstance(error, LookupError):
+            cause = f"{type(error).__name__} {cause}".strip()
         raise ValueError(
-            f"it is cut short, damaged or not in {kind} format ({cause}). Export it again."
+            f"it cannot be read as {kind} ({cause}). It is cut short, damaged or of a variant "
+            "that is not supported: export it again."
         ) from error

@@ -16,7 +16,7 @@ from meshconv.io.contours import Contours, array_contours, table_contours
 from meshconv.io.formats import is_mesh_file
 from meshconv.io.groups import electrode_groups
 from meshconv.io.masks import IMAGE_SUFFIXES, mask_outline, read_mask
-from meshconv.io.reading import reading
+from meshconv.io.reading import NoGeometryError, reading
 from meshconv.io.tables import read_table
 
 if TYPE_CHECKING:
@@ -62,9 +62,13 @@ def _from_arrays(arrays: dict[str, np.ndarray]) -> Shape:
     only = next(iter(arrays.values())) if len(arrays) == 1 else None
     mask = np.squeeze(arrays.get("mask", 0) if only is None else only)
     if mask.ndim == 2 and mask.dtype.kind in "biuf" and (mask.dtype == bool or min(mask.shape) > 3):
-        return Shape(
-            as_outline(mask_outline(np.nan_to_num(mask) > (0.5 if mask.max() <= 1 else 0)))
-        )
+        mask = np.nan_to_num(mask)
+        if mask.min() < 0 or (mask.max() > 1 and np.any(mask % 1)):
+            raise NoGeometryError(
+                f"its array of shape {mask.shape} is neither (n, 2) points nor a mask, which has "
+                "whole labels or values from 0 to 1. Threshold it."
+            )
+        return Shape(as_outline(mask_outline(mask > 0.5)))
     return _from_contours(array_contours(arrays if only is None else {"": only}))
 
 

@@ -1,7 +1,7 @@
 """Mesh formats: each is read into a `RawMesh`, which holds what the file says, unmended.
 
-meshio reads most of them. Gmsh, PLY and XDMF have readers here, since meshio 5.3 fails on files as
-Gmsh, MeshLab and FEniCSx write them, or misplaces their groups and data.
+meshio reads most of them. Gmsh, Netgen, PLY, legacy VTK and XDMF have readers here, since meshio 5.3
+fails on common files of theirs, or misplaces their groups and data.
 """
 
 import re
@@ -10,7 +10,8 @@ from pathlib import Path
 
 from meshconv.io.formats.raw import RawMesh
 
-_OWN_READERS = {"Gmsh": "gmsh", "PLY": "ply", "XDMF": "xdmf", "MATLAB": "eit_models"}
+_OWN_READERS = {name: name.lower() for name in ("Gmsh", "Netgen", "PLY", "VTK", "XDMF")}
+_OWN_READERS["MATLAB"] = "eit_models"
 _SUFFIXES = {
     "Gmsh": ".msh .msh2 .msh4 .gmsh",
     "PLY": ".ply",

@@ -8,7 +8,7 @@ import numpy as np
 
 from meshconv.io.formats.raw import RawMesh, whole_numbers
 from meshconv.io.matlab import read_variables
-from meshconv.io.reading import parsing
+from meshconv.io.reading import NoGeometryError, parsing
 
 _NAMES = (
     ("nodes", "elems"),
@@ -25,7 +25,7 @@ def read(path: Path) -> RawMesh:
     variables = read_variables(path)
     models = list(_models(variables, {}))
     if not models:
-        raise ValueError(
+        raise NoGeometryError(
             f"it holds no mesh, only {', '.join(list(variables)[:8]) or 'nothing'}. Save an EIDORS "
             "model with nodes and elems, or the arrays g and H."
         )

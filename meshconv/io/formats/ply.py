@@ -92,9 +92,9 @@ def _runs(cursor: Cursor, count: int, properties: list[_Property]) -> list[dict[
         rows = cursor.repeats(width, keys, count) if keys else count
         columns = iter(cursor.records(rows, fields))
         run = {}
-        for name, _, length_dtype in properties:
+        for name, dtype, length_dtype in properties:
             first = next(columns)
-            run[name] = next(columns) if length_dtype else first[:, 0]
+            run[name] = next(columns) if length_dtype else first[:, 0].astype(dtype)
         runs.append(run)
         count -= rows
     return runs

@@ -11,16 +11,19 @@ from typing import Any
 import meshio
 import numpy as np
 from meshio._mesh import topological_dimension
+from meshio.abaqus._abaqus import abaqus_to_meshio_type
 
 from meshconv.io.formats import vtu
 from meshconv.io.formats.raw import RawMesh
 from meshconv.io.reading import parsing
 
-# Without these, meshio cannot hold the quadratic prisms and pyramids that it reads.
+# Common types of cell that meshio's tables lack.
+abaqus_to_meshio_type.update(CPS6="triangle6", CPS8="quad8", M3D9="quad9", C3D5="pyramid")
+abaqus_to_meshio_type.update(CPE3="triangle", CPE4="quad", CPE8="quad8")
 topological_dimension.update(wedge15=3, pyramid13=3)
 
 _BYTE_STREAMS = {"ANSYS", "MDPA", "VTK"}
-_TEXT_STREAMS = {"Abaqus", "AVSUCD", "Medit", "Nastran", "Netgen", "OBJ", "OFF", "PERMAS", "SU2"}
+_TEXT_STREAMS = {"Abaqus", "AVSUCD", "Medit", "Nastran", "OBJ", "OFF", "PERMAS", "SU2"}
 _TEXT_STREAMS |= {"Tecplot", "WKT"}
 _TAGS = ("gmsh:physical", "netgen:index", "medit:ref", "su2:tag", "nastran:ref", "ugrid:ref")
 _TAGS += ("tetgen:ref", "avsucd:material", "CellEntityIds")
@@ -60,7 +63,7 @@ def read(path: Path, name: str) -> RawMesh:
         contextlib.redirect_stderr(printed),
     ):
         mesh = _call_reader(path, name)
-        if "cannot handle" in printed.getvalue() or "Skipping" in printed.getvalue():
+        if "cannot handle" in printed.getvalue() or "VTU file corrupt" in printed.getvalue():
             raise ValueError(printed.getvalue().removeprefix("Warning:"))
         raw = from_meshio(mesh)
         if name == "VTU":
@@ -74,7 +77,7 @@ def _call_reader(path: Path, name: str) -> meshio.Mesh:
     if name in _BYTE_STREAMS:
         with _Bytes(io.FileIO(str(path))) as stream:
             return meshio.vtk._main.read_buffer(stream) if name == "VTK" else reader(stream)
-    if name in _TEXT_STREAMS and not path.name.endswith((".gz", ".meshb")):
+    if name in _TEXT_STREAMS and path.suffix != ".meshb":
         with _Text(path.open("rb"), encoding="utf-8", errors="replace") as text:
             return reader(text)
     return reader(str(path))
