@@ -7,18 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from meshconv.eit.calibration import real_frames, real_reference
-from meshconv.eit.electrode_model import ElectrodeModel
 from meshconv.eit.frames import count_mismatch
+from meshconv.eit.misfit import UniformBody, asymmetry
 from meshconv.eit.mistakes import Mistake, mistakes
-from meshconv.eit.protocol import Protocol
 from meshconv.eit.setup import Setup
 
 CLOSE = 0.03
 """A misfit below which no other explanation is looked for."""
 ROUGH = 0.32
 """The largest misfit put down to the body: a real chest has about 0.2, shuffled values 0.4."""
-_CONTACTS = np.append(0, np.geomspace(0.02, 200, 20))
-_MOST_VALUES = 4096
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,7 @@ def diagnose(setup: Setup, reference: ArrayLike) -> Diagnosis:
     if shape[-1:] != (count,) and shape != (count, 1):
         return Diagnosis(False, "count", f"{refusal}: {count_mismatch(shape, setup.protocol)}", 1)
     measured = real_reference(setup, reference)
-    compare = _Comparison(setup, measured)
+    compare = UniformBody(setup, measured)
     magnitudes = setup.values == "magnitude"
     stated = Mistake("", "", setup.protocol)
     best, rectified = stated, magnitudes
@@ -96,11 +93,10 @@ def diagnose(setup: Setup, reference: ArrayLike) -> Diagnosis:
     if found:
         causes = "; and ".join(explanation for _, explanation in found)
         return Diagnosis(False, found[0][0], f"{refusal}. Most likely {causes}.", misfit)
-    if misfit > ROUGH and compare.without_faulty(setup.protocol, magnitudes) > ROUGH:
+    if misfit > CLOSE and (reason := _implausible(setup, measured, compare, misfit)):
         message = (
-            f"{refusal}: its misfit is {misfit:.0%}, and a chest's stays under {ROUGH:.0%}. Check "
-            "the order and signs of the values, that they share one unit, the protocol and the "
-            "electrodes, and that they are voltages rather than differences."
+            f"{refusal}: {reason}. Check the order and signs of the values, that they share one "
+            "unit, the protocol and the electrodes, and that they are voltages, not differences."
         )
         return Diagnosis(False, "unknown", message, misfit)
     message = f"The reference fits {setup.name}, with a misfit of {misfit:.1%}."
@@ -114,6 +110,18 @@ def diagnose(setup: Setup, reference: ArrayLike) -> Diagnosis:
     return Diagnosis(True, None, message, misfit)
 
 
+def _implausible(setup: Setup, measured: np.ndarray, compare: UniformBody, misfit: float) -> str:
+    """Why no body explains the frame, or "" if one may."""
+    skew = asymmetry(setup, measured)
+    if skew > 0.15:
+        return f"values differ by {skew:.0%} when drive and reading swap, which no body causes"
+    # Reciprocal values are in the right order, so more of their misfit is put down to the body.
+    limit = 0.5 if skew < CLOSE else ROUGH
+    if min(misfit, compare.without_faulty(setup.protocol, setup.values == "magnitude")) > limit:
+        return f"its misfit is {misfit:.0%}, where a chest's is about 20%"
+    return ""
+
+
 def _needed(mistake: Mistake, misfit: float) -> float:
     """The misfit under which a mistake is believed.
 
@@ -122,54 +130,3 @@ def _needed(mistake: Mistake, misfit: float) -> float:
     if mistake.cause in ("direction", "start"):
         return min(misfit / 3, CLOSE)
     return min(0.7 * misfit, ROUGH)
-
-
-class _Comparison:
-    """A frame against the uniform body under any protocol, at the best scale and contact."""
-
-    def __init__(self, setup: Setup, measured: np.ndarray) -> None:
-        model = ElectrodeModel(setup.mesh, setup.electrodes)
-        self._resistance = model.resistance(
-            np.ones(model.cell_count), model.contact_impedances(None)
-        )
-        # Some devices write zero in place of the readings that they skip.
-        present = np.flatnonzero(np.nan_to_num(measured))
-        self._chosen = np.random.default_rng(0).permutation(present)[:_MOST_VALUES]
-        self._measured = measured[self._chosen]
-        # Contacts are reckoned against the body's own resistance, which holds in any unit.
-        spread = np.diag(self._resistance) - self._resistance.mean(1)
-        self._contact = np.median(spread) * np.eye(len(spread))
-
-    def __call__(self, protocol: Protocol, magnitudes: bool) -> tuple[float, float]:
-        """The misfit, and the factor from the model at conductivity 1 to the frame."""
-        errors, scale = self._errors(protocol, magnitudes)
-        return float(errors.mean()), scale
-
-    def without_faulty(self, protocol: Protocol, magnitudes: bool) -> float:
-        """The misfit with up to an eighth of the electrodes left out, if they stand out as bad."""
-        errors, count = self._errors(protocol, magnitudes)[0], protocol.electrode_count
-        uses = np.array([protocol.uses(electrode)[self._chosen] for electrode in range(count)])
-        for _ in range(min(count // 8, 4)):
-            spared = ~uses[(uses @ errors / np.maximum(uses.sum(1), 1)).argmax()]
-            if spared.mean() < 0.5 or errors[spared].mean() > 0.92 * errors.mean():
-                break
-            errors, uses = errors[spared], uses[:, spared]
-        return float(errors.mean())
-
-    def _errors(self, protocol: Protocol, magnitudes: bool) -> tuple[np.ndarray, float]:
-        measured = self._measured
-        body = protocol.measure(self._resistance)[self._chosen]
-        contact = protocol.measure(self._contact)[self._chosen]
-        models = body + _CONTACTS[:, None] * contact if contact.any() else body[None]
-        if magnitudes:
-            models = np.abs(models)
-        sizes = np.abs(measured)
-        # Values that symmetry makes zero hold only noise, and get no say.
-        floor = 0.1 * np.median(sizes)
-        signs = np.where(np.sign(models) @ (np.sign(measured) * (sizes > floor)) < 0, -1, 1)
-        ratios = sizes / np.maximum(np.abs(models), 1e-300)
-        scales = signs * np.median(ratios[:, sizes > floor], axis=1)
-        models = models * scales[:, None]
-        errors = np.abs(measured - models) / (sizes + np.abs(models) + floor)
-        best = errors.mean(1).argmin()
-        return errors[best], float(scales[best])

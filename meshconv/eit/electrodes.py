@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +10,10 @@ from numpy.typing import ArrayLike
 
 from meshconv.domains import Mesh
 from meshconv.eit import placement
+from meshconv.eit.loops import boundary_loops, cover, loop_rings
 from meshconv.eit.protocol import check_count
 from meshconv.geometry.simplices import measures
+from meshconv.io.groups import electrode_groups
 
 
 class Electrodes:
@@ -21,6 +22,7 @@ class Electrodes:
     - `facets`: per electrode, (n, 2) edges or (n, 3) triangles, as node indices.
     - `coverage`: per electrode, (n, 2): the part of each edge that it covers, from 0 at the
       edge's first node to 1 at its second. An empty part is a point electrode. None in 3D.
+    - `pieces`: per electrode, the corners of what it covers, (n, 2 or 3, dim).
     - `centers`: (count, dim). `widths`: (count,) lengths, or areas in 3D.
     """
 
@@ -42,20 +44,20 @@ class Electrodes:
             if patch.min() < 0 or patch.max() >= len(mesh.points):
                 raise ValueError(f"Electrode {number} uses nodes that the mesh does not have.")
         self.coverage: tuple[np.ndarray, ...] | None = None
-        self._pieces = [mesh.points[patch] for patch in self.facets]
+        self.pieces = [mesh.points[patch] for patch in self.facets]
         if corners == 2:
             whole = [np.tile([0.0, 1.0], (len(patch), 1)) for patch in self.facets]
             given = whole if coverage is None else coverage
             self.coverage = tuple(np.asarray(part, dtype=np.float64) for part in given)
-            self._pieces = [
+            self.pieces = [
                 edges[:, :1] * (1 - part[..., None]) + edges[:, 1:] * part[..., None]
-                for edges, part in zip(self._pieces, self.coverage, strict=True)
+                for edges, part in zip(self.pieces, self.coverage, strict=True)
             ]
-            sizes = [np.linalg.norm(piece[:, 1] - piece[:, 0], axis=1) for piece in self._pieces]
+            sizes = [np.linalg.norm(piece[:, 1] - piece[:, 0], axis=1) for piece in self.pieces]
         else:
             sizes = [measures(mesh.points, patch) for patch in self.facets]
         self.widths = np.array([size.sum() for size in sizes])
-        self.centers = np.array(list(map(_center, self._pieces, sizes)))
+        self.centers = np.array(list(map(_center, self.pieces, sizes)))
 
     @classmethod
     def evenly(
@@ -94,16 +96,16 @@ class Electrodes:
 
     @classmethod
     def from_layout(cls, mesh: Mesh, layout: placement.Layout) -> Electrodes:
-        return cls.between(mesh, layout.ends(_rings(mesh, _loops(mesh))))
+        return cls.between(mesh, layout.ends(loop_rings(mesh, boundary_loops(mesh))))
 
     @classmethod
     def between(cls, mesh: Mesh, ends: np.ndarray) -> Electrodes:
         """From (count, 2, 2) first and last points, going with the body on the left."""
-        loops = _loops(mesh)
-        rings = _rings(mesh, loops)
+        loops = boundary_loops(mesh)
+        rings = loop_rings(mesh, loops)
         owners, arcs = placement.locate(rings, ends.reshape(-1, 2))
         patches = [
-            _cover(mesh.points, loops[owner], first, last)
+            cover(mesh.points, loops[owner], first, last)
             for owner, (first, last) in zip(owners[::2], arcs.reshape(-1, 2), strict=True)
         ]
         return cls(mesh, [facets for facets, _ in patches], [parts for _, parts in patches])
@@ -111,8 +113,6 @@ class Electrodes:
     @classmethod
     def from_groups(cls, mesh: Mesh, names: Sequence[str] | None = None) -> Electrodes:
         """From the named boundaries: by default those called electrodes, in natural order."""
-        from meshconv.io.groups import electrode_groups
-
         names = electrode_groups(list(mesh.boundaries)) if names is None else names
         unknown = [name for name in names if name not in mesh.boundaries]
         if unknown or not names:
@@ -122,7 +122,22 @@ class Electrodes:
                 f"{', '.join(mesh.boundaries) or 'none'}. Tag the electrodes, or place them by "
                 "their count or positions."
             )
-        return cls(mesh, [mesh.boundaries[name] for name in names])
+        return cls.from_facets(mesh, [mesh.boundaries[name] for name in names])
+
+    @classmethod
+    def from_facets(cls, mesh: Mesh, patches: Sequence[np.ndarray]) -> Electrodes:
+        """From whole facets. A patch of a single node is a point, or in 3D the wall round it."""
+        facets, coverage = [], []
+        for patch in patches:
+            node, point = patch.flat[0], np.ptp(patch) == 0
+            if point and mesh.cells.shape[1] == 3:
+                cell = mesh.cells[(mesh.cells == node).any(1)][:1]
+                patch = np.array([(node, other) for other in cell[cell != node][:1]])
+            elif point:
+                patch = mesh.boundary_facets[(mesh.boundary_facets == node).any(1)]
+            facets.append(patch)
+            coverage.append(np.tile([0, 0 if point else 1], (len(patch), 1)))
+        return cls(mesh, facets, coverage)
 
     def __len__(self) -> int:
         return len(self.facets)
@@ -151,55 +166,3 @@ def _center(pieces: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         if isinstance(curve, shapely.LineString) and not curve.is_closed:
             return np.array(curve.interpolate(0.5, normalized=True).coords[0])
     return np.average(pieces.mean(1), axis=0, weights=sizes)
-
-
-def _loops(mesh: Mesh) -> list[np.ndarray]:
-    """The boundary's closed chains of nodes, with the body on their left; the largest first."""
-    if mesh.points.shape[1] != 2:
-        raise ValueError(
-            "Electrodes are placed along the boundary of plane meshes only. In 3D, tag them in "
-            "the mesh file and use Electrodes.from_groups."
-        )
-    on_boundary = np.zeros(len(mesh.points), bool)
-    on_boundary[mesh.boundary_facets] = True
-    cells = mesh.cells[on_boundary[mesh.cells].sum(1) >= 2]
-    cells = np.where(_area(mesh.points[cells])[:, None] > 0, cells, cells[:, ::-1])
-    edges = set(map(tuple, cells[:, [0, 1, 1, 2, 2, 0]].reshape(-1, 2).tolist()))
-    following = defaultdict(list)
-    for one, other in mesh.boundary_facets.tolist():
-        tail, head = (one, other) if (one, other) in edges else (other, one)
-        following[tail].append(head)
-    loops = []
-    for first in list(following):
-        loop = [first]
-        while following[loop[-1]]:
-            loop.append(following[loop[-1]].pop())
-        if len(loop) > 3:
-            loops.append(np.array(loop))
-    return sorted(loops, key=lambda loop: -_area(mesh.points[loop]))
-
-
-def _area(polygons: np.ndarray) -> np.ndarray:
-    x, y = np.moveaxis(polygons - polygons[..., :1, :], -1, 0)
-    return (x * np.roll(y, -1, -1) - y * np.roll(x, -1, -1)).sum(-1) / 2
-
-
-def _rings(mesh: Mesh, loops: list[np.ndarray]) -> list[shapely.LinearRing]:
-    return [shapely.LinearRing(mesh.points[loop]) for loop in loops]
-
-
-def _cover(
-    points: np.ndarray, loop: np.ndarray, first: float, last: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The edges of a loop between two arc lengths, and the part of each that is covered."""
-    # Twice round, since an electrode may lie across the loop's first node.
-    edges = np.tile(np.column_stack([loop[:-1], loop[1:]]), (2, 1))
-    lengths = np.linalg.norm(points[edges[:, 1]] - points[edges[:, 0]], axis=1)
-    starts = np.cumsum(lengths) - lengths
-    last = first + (last - first) % (lengths.sum() / 2)
-    parts = np.clip((np.array([first, last]) - starts[:, None]) / lengths[:, None], 0, 1)
-    parts = np.where(np.abs(parts - parts.round()) < 1e-7, parts.round(), parts)
-    covered = np.flatnonzero(parts[:, 1] > parts[:, 0])
-    if not len(covered):
-        covered = np.searchsorted(starts, [first], side="right") - 1
-    return edges[covered], parts[covered]

@@ -12,6 +12,7 @@ from meshconv.eit.protocol import Protocol
 from meshconv.eit.reordering import reorder
 from meshconv.eit.setup import Setup
 from meshconv.eit.setup_file import read_setup
+from meshconv.io.arrays import read_arrays
 from meshconv.io.atomic import replacing
 from meshconv.io.matlab import read_variables
 from meshconv.io.reading import reading
@@ -43,7 +44,7 @@ def read_frames(
     with reading(path) as file:
         if file.suffix.lower() == ".get" and values != "magnitude":
             raise ValueError(
-                'a Goe-MF II recording holds magnitudes only. Use a set-up with values = "magnitude".'
+                'a Goe-MF II records magnitudes only. Use a set-up with values = "magnitude".'
             )
         frames, recorded = read_recording(file, protocol, variable)
         if not frames.size or np.isnan(frames).all():
@@ -66,8 +67,6 @@ def read_recording(
         return _goe_frames(file), Protocol.adjacent(16, rotate=True)
     if suffix not in (".mat", ".npz", ".npy"):
         return table_frames(read_table(file), protocol), None
-    if suffix != ".mat":
-        from meshconv.io.arrays import read_arrays
     arrays = _numeric(read_variables(file) if suffix == ".mat" else read_arrays(file))
     if variable is not None:
         if variable.lower() not in arrays:

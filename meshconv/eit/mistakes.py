@@ -19,10 +19,10 @@ class Mistake(NamedTuple):
 
 
 def mistakes(protocol: Protocol) -> Iterator[Mistake]:
-    """The simplest first."""
+    """Of two that give the same values, the likelier comes first."""
+    yield from _numberings(protocol)
     yield from _orders(protocol)
     yield from _skips(protocol)
-    yield from _numberings(protocol)
 
 
 def _orders(protocol: Protocol) -> Iterator[Mistake]:

@@ -10,6 +10,7 @@ import shapely
 from numpy.typing import ArrayLike
 
 from meshconv.eit.protocol import check_count
+from meshconv.io.notation import number
 
 Start = str | float | Sequence[float] | np.ndarray
 """A side, an angle in degrees from the x axis as seen from the centroid, or a point."""
@@ -114,8 +115,8 @@ def point_at(ring: shapely.LinearRing, arcs: np.ndarray) -> np.ndarray:
 
 def angle_of(side: str | float) -> float:
     """In radians, from a side's name or from degrees."""
-    degrees = SIDES.get(side.lower(), np.nan) if isinstance(side, str) else side
-    if not np.isfinite(degrees):
+    degrees = SIDES.get(str(side).lower(), number(str(side)))
+    if not isinstance(degrees, float) or not np.isfinite(degrees):
         raise ValueError(f"{side!r} is not a direction. Give {', '.join(SIDES)} or degrees.")
     return np.radians(degrees)
 

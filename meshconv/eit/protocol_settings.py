@@ -68,7 +68,7 @@ def _named(section: Section, count: int) -> Protocol:
 
 def _quadrupoles(section: Section, count: int) -> Protocol:
     section.refuse("beside quadrupoles", "driven")
-    rows = section.matrix("quadrupoles")
+    rows = section.matrix("quadrupoles", "abmn")
     if (rows == 0).any():
         raise ValueError("[protocol] quadrupoles name electrode 0. Number the electrodes from 1.")
     return Protocol.from_quadrupoles(count, rows - 1)

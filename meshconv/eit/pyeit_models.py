@@ -21,13 +21,12 @@ def from_pyeit(mesh: Any, protocol: Any, width: float = 0.0, **options: Any) -> 
     """The set-up of a `PyEITMesh` and a `PyEITProtocol`, which takes pyEIT's data as they are.
 
     Nodes and cells keep their order. In the plane the electrodes are points, as in pyEIT, unless
-    they get a `width`; in 3D each is the boundary triangles round its node. `options` are `Setup`'s.
+    they get a `width`; in 3D each is the boundary triangles round its node.
+    `options` are the fields of `Setup`.
     """
     dim = mesh.element.shape[1] - 1
     domain = Mesh(mesh.node[:, :dim], mesh.element)
-    if dim == 2:
-        electrodes = Electrodes.at(domain, domain.points[mesh.el_pos], width)
-    else:
-        wall = domain.boundary_facets
-        electrodes = Electrodes(domain, [wall[(wall == node).any(1)] for node in mesh.el_pos])
+    electrodes = Electrodes.from_facets(domain, [np.array([node]) for node in mesh.el_pos])
+    if width:
+        electrodes = Electrodes.at(domain, electrodes.centers, width)
     return Setup(domain, electrodes, protocol_from_pyeit(protocol), **options)

@@ -21,6 +21,18 @@ def reorder(
             f"The values were measured with {source.electrode_count} electrodes, and the set-up "
             f"has {target.electrode_count}. Choose the set-up of that device."
         )
+    chosen, factors = match(source, target)
+    if (chosen < 0).any() and (match(target, source)[0] < 0).any():
+        raise ValueError(
+            f"The values were measured with other patterns than the set-up's: only "
+            f"{(chosen >= 0).sum()} of its {len(target)} measurements are among their "
+            f"{len(source)}. Choose the set-up of that device, or correct its protocol."
+        )
+    return values[..., chosen] * (np.abs(factors) if magnitudes else factors)
+
+
+def match(source: Protocol, target: Protocol) -> tuple[np.ndarray, np.ndarray]:
+    """Per measurement of the target, its place in the source and the factor; else −1 and NaN."""
     (theirs, their_scales), (ours, our_scales) = _identify(source, target)
     # KTC2023 drives some pairs twice, so the n-th repeat of a measurement takes the n-th.
     places: dict[int, list[int]] = {}
@@ -32,14 +44,7 @@ def reorder(
         if kind in places:
             repeats[kind] += 1
             chosen[place] = places[kind][repeats[kind] % len(places[kind])]
-    if (chosen < 0).any() and not np.isin(theirs, ours).all():
-        raise ValueError(
-            f"The values were measured with other patterns than the set-up's: only "
-            f"{(chosen >= 0).sum()} of its {len(target)} measurements are among their "
-            f"{len(source)}. Choose the set-up of that device, or correct its protocol."
-        )
-    factors = np.where(chosen < 0, np.nan, our_scales / their_scales[chosen])
-    return values[..., chosen] * (np.abs(factors) if magnitudes else factors)
+    return chosen, np.where(chosen < 0, np.nan, our_scales / their_scales[chosen])
 
 
 def _identify(*protocols: Protocol) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from meshconv.eit.frames import table_frames
 from meshconv.io.notation import number, plain
 from meshconv.io.tables import read_table
 
@@ -25,11 +24,12 @@ KEYS = {
     "data": ("values", "relative", "conductance"),
 }
 _FLAGS = {"true": True, "yes": True, "false": False, "no": False}
+_TITLE = re.compile(r"\A(?:[^\[=:\n]*\n)+")
 _ASSIGNMENT = re.compile(r"(?m)^([ \t]*[\w.-]+[ \t]*=[ \t]*)([^\[{#'\n]+)")
 
 
 class Section:
-    """One table of the file. Each getter checks its key's type, and names the key if it is wrong."""
+    """One table of the file. Each getter checks its value, and names the key if it is wrong."""
 
     def __init__(self, title: str, table: dict[str, Any], folder: Path = Path()) -> None:
         self.title, self.table, self.folder = title, table, folder
@@ -84,26 +84,31 @@ class Section:
             raise self.wrong(key, "a list of numbers, or of equally long lists")
         return array
 
-    def matrix(self, key: str) -> np.ndarray:
-        """Rows of numbers, written out or in the CSV file that the key names."""
-        if isinstance(self.table[key], str):
-            return table_frames(read_table(self.file(key))).real
-        return self.numbers(key)
+    def matrix(self, key: str, columns: str = "") -> np.ndarray:
+        """Rows of numbers, written out or in a CSV file, whose header may name the `columns`."""
+        if not isinstance(self.table[key], str):
+            return self.numbers(key)
+        table = read_table(self.file(key))
+        if columns and set(columns) <= set(table.names):
+            return table.values.real[:, [table.names.index(name) for name in columns]]
+        return table.values.real
 
     def file(self, key: str) -> Path:
-        """A path from the set-up's folder. Its name may differ in case, as Windows allows."""
+        """A path from the set-up's folder. It may differ in case, as Windows allows."""
         if not isinstance(name := self.table[key], str):
             raise self.wrong(key, "a file's name")
-        path = self.folder / Path(name.strip().replace("\\", "/")).expanduser()
-        if path.is_file():
-            return path
-        alike = [file for file in path.parent.glob("*") if plain(file.name) == plain(path.name)]
-        if len(alike) != 1:
+        path = self.folder
+        for part in Path(name.strip().replace("\\", "/")).parts:
+            if not (path / part).exists():
+                alike = [file.name for file in path.glob("*") if plain(file.name) == plain(part)]
+                part = alike[0] if len(alike) == 1 else part
+            path /= part
+        if not path.is_file():
             raise ValueError(
                 f"[{self.title}] {key} names {path}, which is not a file. Give its path from the "
                 "set-up's folder."
             )
-        return alike[0]
+        return path
 
     def wrong(self, key: str, expected: str) -> ValueError:
         place = f"[{self.title}] " if self.title else ""
@@ -115,6 +120,7 @@ def read_sections(file: Path) -> dict[str, Section]:
     if file.stat().st_size > MAX_BYTES:
         raise ValueError("a set-up has at most 64 MiB. Move its matrices to files of their own.")
     text = file.read_text(encoding="utf-8-sig", errors="replace")
+    text = _TITLE.sub(lambda title: "\n" * title[0].count("\n"), text)
     try:
         document = _lower(tomllib.loads(_ASSIGNMENT.sub(_as_toml, text)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -139,7 +145,7 @@ def read_sections(file: Path) -> dict[str, Section]:
 
 def _as_toml(match: re.Match[str]) -> str:
     """Quote what TOML would refuse but has one meaning: True, 0,025, 25 mm, a Windows path."""
-    value = match[2].strip()
+    value = match[2].strip().rstrip("; ")
     # A string that is cut off here at a # or a bracket, or that has escapes, is TOML's to read.
     if (
         value.count('"') % 2

@@ -1,7 +1,5 @@
 """Reading a set-up from a TOML file. The format is described in docs/devices.md."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +15,11 @@ from meshconv.eit.protocol_settings import read_protocol
 from meshconv.eit.settings import Section, read_sections
 from meshconv.eit.setup import METRES, VALUES, VIEWS, Setup, circle, graded_mesh
 from meshconv.eit.tanks import TANKS
+from meshconv.io.formats import is_mesh_file
 from meshconv.io.groups import electrode_groups
 from meshconv.io.notation import number, plain
 from meshconv.io.reading import reading
+from meshconv.io.shapes import Shape, read_shape
 
 _DIRECTIONS = {"clockwise": True, "counterclockwise": False, "anticlockwise": False}
 _PLACES = ("start", "distances", "positions")
@@ -58,13 +58,7 @@ def read_setup(source: Setup | str | Path) -> Setup:
 def _equipped(
     geometry: Section, section: Section, options: dict[str, Any]
 ) -> tuple[shapely.Polygon, Mesh, Electrodes, dict[str, shapely.Polygon]]:
-    source = geometry.one_of("outline", "mesh", "radius")
-    if source is None:
-        raise ValueError('[geometry] needs outline = "FILE", mesh = "FILE" or a radius.')
-    if source == "radius":
-        shape = io.Shape(circle(_length(geometry, "radius", options["unit"], positive=True)))
-    else:
-        shape = io.read_shape(geometry.file(source))
+    shape = _shape(geometry, options["unit"])
     layout = _layout(section, shape, options)
     if shape.mesh is None:
         section.refuse("to an outline, only to a mesh file", "groups")
@@ -77,20 +71,35 @@ def _equipped(
             electrodes = _from_groups(section, mesh, layout)
         else:
             electrodes = Electrodes.from_layout(mesh, layout)
-    if "direction" in section and not _by_arc(section, shape):
-        if electrodes.clockwise != layout.clockwise:
-            raise ValueError(
-                f"the given electrodes do not run {section.table['direction']} when drawn with y "
-                "up. Correct the direction, or give a start to place them anew."
-            )
+    stated = "direction" in section and not _by_arc(section, shape)
+    if stated and electrodes.clockwise != layout.clockwise:
+        raise ValueError(
+            f"the given electrodes do not run {section.table['direction']} when drawn with y "
+            "up. Correct the direction, or give a start to place them anew."
+        )
     return shape.outline, mesh, electrodes, shape.regions
 
 
-def _tagged(shape: io.Shape) -> bool:
+def _shape(geometry: Section, unit: str | None) -> Shape:
+    source = geometry.one_of("outline", "mesh", "radius")
+    if source is None:
+        raise ValueError('[geometry] needs outline = "FILE", mesh = "FILE" or a radius.')
+    if source == "radius":
+        return Shape(circle(_length(geometry, "radius", unit, positive=True)))
+    file = geometry.file(source)
+    if not is_mesh_file(file):
+        return read_shape(file)
+    mesh = io.read_mesh(file)
+    if mesh.dim == 2 and mesh.regions:
+        return read_shape(file)
+    return Shape(mesh.outline if mesh.dim == 2 else None, mesh=mesh)
+
+
+def _tagged(shape: Shape) -> bool:
     return shape.mesh is not None and bool(electrode_groups(list(shape.mesh.boundaries)))
 
 
-def _by_arc(section: Section, shape: io.Shape) -> bool:
+def _by_arc(section: Section, shape: Shape) -> bool:
     """Whether electrodes are placed by arc length, rather than taken from a list or the file."""
     if "start" in section or "distances" in section:
         section.refuse("beside start or distances", "positions", "groups")
@@ -99,14 +108,16 @@ def _by_arc(section: Section, shape: io.Shape) -> bool:
     return not (listed or _tagged(shape) or shape.electrodes is not None)
 
 
-def _layout(section: Section, shape: io.Shape, options: dict[str, Any]) -> Layout:
+def _layout(section: Section, shape: Shape, options: dict[str, Any]) -> Layout:
     layout = Layout(
         section.whole("count"),
         _length(section, "width", options["unit"]),
         clockwise=section.word("direction", _DIRECTIONS, False),
     )
     if not _by_arc(section, shape):
-        positions = section.matrix("positions") if "positions" in section else shape.electrodes
+        positions = (
+            section.matrix("positions", "xy") if "positions" in section else shape.electrodes
+        )
         return replace(layout, positions=positions)
     # No measurement can reveal a mirrored numbering on a symmetric body, so it is never assumed.
     if "direction" not in section:
