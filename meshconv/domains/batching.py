@@ -60,5 +60,5 @@ def _pad(tensors: list[Tensor]) -> Tensor:
     shape = map(max, zip(*(tensor.shape for tensor in tensors), strict=True))
     padded = tensors[0].new_zeros(len(tensors), *shape)
     for sample, tensor in enumerate(tensors):
-        padded[(sample, *map(slice, tensor.shape))] = tensor
+        padded[sample][tuple(map(slice, tensor.shape))] = tensor
     return padded

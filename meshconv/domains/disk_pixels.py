@@ -9,6 +9,7 @@ import shapely
 from scipy import ndimage, sparse
 
 from meshconv.domains.pixels import Pixels, pool
+from meshconv.geometry.plane import as_pairs
 from meshconv.geometry.riemann import RiemannMap
 
 
@@ -94,12 +95,12 @@ class MappedPixels(DiskPixels):
             chosen = np.flatnonzero(cuts == count)
             along = (np.arange(count) + 0.5) / count - 0.5
             offsets = self._sides[chosen, None] * (along + 1j * along[:, None]).ravel()
-            offsets = np.stack([offsets.real, offsets.imag], axis=2)
-            points.append((self.positions[chosen, None] + offsets).reshape(-1, 2))
+            points.append((self.positions[chosen, None] + as_pairs(offsets)).reshape(-1, 2))
             sites.append(chosen.repeat(count**2))
         for site, cell in zip(self._outer, self._outer_cells, strict=True):
-            found = _points_in(cell, step) if self.weights[site] > (step / 2) ** 2 else []
-            points.append(found if len(found) else self.positions[[site]])
+            own = self.positions[[site]]
+            found = _points_in(cell, step) if self.weights[site] > (step / 2) ** 2 else own
+            points.append(found if len(found) else own)
             sites.append(np.full(len(points[-1]), site))
         columns = np.concatenate(sites)
         shares = self.weights[columns] / np.bincount(columns)[columns]

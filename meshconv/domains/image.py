@@ -57,4 +57,4 @@ def _block_sums(x: Tensor) -> Tensor:
 
 
 def _copy_up(x: Tensor, shape: tuple[int, ...]) -> Tensor:
-    return functional.interpolate(x, scale_factor=2)[(..., *map(slice, shape))]
+    return functional.interpolate(x, scale_factor=2)[(slice(None),) * 2 + tuple(map(slice, shape))]

@@ -173,7 +173,8 @@ class Level(Nodes):
         return self.fine.interpolation(points, reach or self.spacing) @ self.prolongation
 
     def gradient(self) -> sparse.csr_array:
-        return least_squares_gradient(self.positions, *self.adjacency.nonzero(), self.rank)
+        sites, neighbours = self.adjacency.nonzero()
+        return least_squares_gradient(self.positions, sites, neighbours, self.rank)
 
     def quadrature(self, step: float) -> tuple[np.ndarray, sparse.csr_array]:
         if step >= 1.5 * self.spacing:

@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from meshconv.geometry.boundary_nodes import SMALLEST_ANGLE, Size
 from meshconv.geometry.outline import Points
+from meshconv.geometry.plane import as_complex, as_pairs
 from meshconv.geometry.ring import Lengths
 
 Cells = NDArray[np.int64]
@@ -73,7 +74,7 @@ def delaunay(wall: Wall, inner: Points) -> tuple[Points, Cells]:
         cdt.VertexInsertionOrder.AUTO, cdt.IntersectingConstraintEdges.NOT_ALLOWED, 0.0
     )
     mesh.insert_vertices(points @ SHEAR)
-    mesh.insert_edges(wall.edges.astype(np.uint32))
+    mesh.insert_edges(wall.edges.astype(np.uint32))  # type: ignore[call-overload]
     mesh.erase_outer_triangles_and_holes()
     return points, mesh.triangles_array()["vertices"].astype(np.int64)
 
@@ -85,18 +86,17 @@ def refined(
     for _ in range(200):
         check_count(len(wall.nodes) + len(inner))
         points, cells = delaunay(wall, inner)
-        corners = (points @ [1, 1j])[cells]
+        corners = as_complex(points)[cells]
         sides = np.roll(corners, -1, axis=1) - corners
         angles = np.angle(-np.roll(sides, 1, axis=1) * sides.conj())
         poor = (angles.min(axis=1) < SMALLEST_ANGLE) & ~_fills_corner(wall, cells, angles)
         poor &= np.abs(sides).min(axis=1) > 1e-9
-        poor |= np.abs(sides).max(axis=1) > LONGEST_EDGE * size(_points(corners.mean(axis=1)))
+        poor |= np.abs(sides).max(axis=1) > LONGEST_EDGE * size(as_pairs(corners.mean(axis=1)))
         if not poor.any():
             break
-        triangles = (points @ SHEAR @ [1, 1j])[in_order(cells[poor])]
+        triangles = points[in_order(cells[poor])]
         centres, radii = _circumcircles(triangles)
-        starts, centres = (_points(z) @ np.linalg.inv(SHEAR) for z in (triangles.mean(1), centres))
-        blocked, edges = _obstacles(wall, starts, centres)
+        blocked, edges = _obstacles(wall, triangles.mean(axis=1), centres)
         free = np.setdiff1d(np.arange(len(centres)), blocked)
         inner = np.vstack([inner, _spread(centres[free], radii[free])])
         opening = np.bincount(cells.ravel(), angles.ravel())[: len(wall.nodes)]
@@ -110,13 +110,9 @@ def in_order(cells: Cells) -> Cells:
     return cells[np.argsort(cells[:, 0] << 32 | cells[:, 1])]
 
 
-def _points(z: NDArray[np.complex128]) -> Points:
-    return np.column_stack([z.real, z.imag])
-
-
 def _fills_corner(wall: Wall, cells: Cells, angles: Lengths) -> NDArray[np.bool_]:
     """Whether a triangle's smallest angle lies between two wall edges, where nothing can help."""
-    fills = (cells < len(wall.nodes)).all(axis=1)
+    fills = cells.max(axis=1) < len(wall.nodes)
     order = (angles[fills].argmin(axis=1)[:, None] + [-1, 0, 1]) % 3
     before, tip, after = np.take_along_axis(cells[fills], order, axis=1).T
     edges = wall.edges[:, 0] << 32 | wall.edges[:, 1]
@@ -124,10 +120,11 @@ def _fills_corner(wall: Wall, cells: Cells, angles: Lengths) -> NDArray[np.bool_
     return fills
 
 
-def _circumcircles(triangles: NDArray[np.complex128]) -> tuple[NDArray[np.complex128], Lengths]:
-    a, b = (triangles[:, 1:] - triangles[:, :1]).T
+def _circumcircles(triangles: Points) -> tuple[Points, Lengths]:
+    """Centres and radii of the circles that the sheared triangulation keeps empty."""
+    a, b = as_complex((triangles[:, 1:] - triangles[:, :1]) @ SHEAR).T
     offsets = (np.abs(a) ** 2 * b - np.abs(b) ** 2 * a) / (2j * (a.conj() * b).imag)
-    return triangles[:, 0] + offsets, np.abs(offsets)
+    return triangles[:, 0] + as_pairs(offsets) @ np.linalg.inv(SHEAR), np.abs(offsets)
 
 
 def _obstacles(wall: Wall, starts: Points, centres: Points) -> NDArray[np.intp]:

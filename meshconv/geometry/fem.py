@@ -36,7 +36,7 @@ def _assemble(form: Any, points: np.ndarray, cells: np.ndarray) -> sparse.csr_ar
     # scikit-fem has no surfaces: lay each triangle flat on its own, then join the corners again.
     spans = points[cells[:, 1:]] - points[cells[:, :1]]
     flat = np.zeros((len(cells), 3, 2))
-    flat[:, 1:] = np.linalg.qr(spans.mT, mode="r").mT
+    flat[:, 1:] = np.linalg.qr(spans.mT).R.mT
     apart = _assemble(form, flat.reshape(-1, 2), np.arange(cells.size).reshape(cells.shape))
     join = simplices.incidence(cells.reshape(-1, 1), nodes)
     return (join.T @ apart @ join).tocsr()

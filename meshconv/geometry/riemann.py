@@ -7,8 +7,9 @@ import shapely
 from numpy.typing import ArrayLike
 
 from meshconv.geometry.outline import Points, as_outline, canonical_rings
+from meshconv.geometry.plane import as_complex, as_pairs
 from meshconv.geometry.ring import Ring
-from meshconv.geometry.smooth_map import Complex, SmoothMap
+from meshconv.geometry.smooth_map import SmoothMap
 from meshconv.geometry.zipper import ZipperMap
 
 # As a fraction of the square root of the area.
@@ -38,9 +39,9 @@ class RiemannMap:
         tolerance = min(tolerance / self._scale, DEFAULT_TOLERANCE)
         # A map that breaks down shows as NaN, or as a circle that misses the outline.
         with np.errstate(all="ignore"):
-            smooth = SmoothMap.fit(vertices @ [1, 1j], tolerance / 2)
+            smooth = SmoothMap.fit(as_complex(vertices), tolerance / 2)
             self._map = smooth or ZipperMap.fit(self._unit_outline, tolerance)
-            circle = _pairs(self._map.from_disk(np.exp(2j * np.pi * np.arange(97) / 97)))
+            circle = as_pairs(self._map.from_disk(np.exp(2j * np.pi * np.arange(97) / 97)))
             misses = shapely.distance(self._unit_outline.exterior, shapely.points(circle))
         if not misses.max() <= tolerance:
             raise ValueError(
@@ -56,20 +57,20 @@ class RiemannMap:
         far = outside.copy()
         far[outside] = ~shapely.dwithin(outline, shapely.points(points[outside]), self._map.margin)
         points[far] = _nearest(outline, points[far])
-        images = self._map.to_disk(points @ [1, 1j])
+        images = self._map.to_disk(as_complex(points))
         if isinstance(self._map, ZipperMap):
             # A zip maps only what its curve encloses. Anything else steps inside first.
             for depth in self._map.margin * np.array([0, 0.03, 0.2, 1]):
                 lost = ~(np.abs(images) <= 1 + 1e-12)
                 if lost.any():
                     moved = _nearest(outline.buffer(-depth), points[lost])
-                    images[lost] = self._map.to_disk(moved @ [1, 1j])
-        return _pairs(images)
+                    images[lost] = self._map.to_disk(as_complex(moved))
+        return as_pairs(images)
 
     def from_disk(self, points: ArrayLike) -> Points:
         """Map (count, 2) points of the disk. One outside it goes where its nearest point does."""
-        images = self._map.from_disk(_checked_points(points) @ [1, 1j])
-        return _pairs(images) * self._scale + self.center
+        images = self._map.from_disk(as_complex(_checked_points(points)))
+        return as_pairs(images) * self._scale + self.center
 
     def _checked(self, center: ArrayLike) -> Points:
         point = np.asarray(center, dtype=np.float64)
@@ -100,7 +101,3 @@ def _checked_points(points: ArrayLike) -> Points:
     if not np.isfinite(points).all():
         raise ValueError("Some points are NaN or infinite. Remove them before mapping.")
     return points
-
-
-def _pairs(z: Complex) -> Points:
-    return np.column_stack([z.real, z.imag])

@@ -7,12 +7,10 @@ its points lies on the circle, and Cauchy's formula gives the inside, in both di
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.interpolate import BSpline, make_interp_spline
 
+from meshconv.geometry.plane import Complex
 from meshconv.geometry.ring import Lengths
-
-Complex = NDArray[np.complex128]
 
 DEGREE = 7
 # In units of the square root of the area:

@@ -13,7 +13,7 @@ import shapely
 from numpy.typing import NDArray
 
 from meshconv.geometry.enclosure import enclosing_ring, graded_arcs
-from meshconv.geometry.smooth_map import Complex
+from meshconv.geometry.plane import Complex, as_complex
 
 # Past this many nodes, an arc that cuts slightly into the outline is left as it is.
 MANY_NODES = 3000
@@ -37,7 +37,7 @@ class ZipperMap:
         ring, clearance = enclosing_ring(outline, tolerance)
         arcs = graded_arcs(ring, clearance, tolerance)
         for _ in range(6):
-            nodes = ring.at(arcs) @ [1, 1j]
+            nodes = as_complex(ring.at(arcs))
             zipper, intrudes = cls._through(nodes, 0.8 * clearance)
             if not intrudes.any() or len(nodes) + intrudes.sum() > MANY_NODES:
                 break

@@ -33,7 +33,8 @@ class ChebyshevConv(StencilLayer):
 
     def forward(self, x: Tensor, domain: Mesh) -> Tensor:
         self.check(x, domain)
-        weight, degree = self.weight, self.order
+        weight: Tensor = self.weight
+        degree = self.order
         if degree > _STORED_DEGREE:
             laplacian = domain.operator("laplacian", _laplacian)
             terms = [x, laplacian(x)]
