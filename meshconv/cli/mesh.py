@@ -57,6 +57,8 @@ def mesh(
     )
     ends = (listed if kept else spread).ends(rings_of(shape.outline))
     graded, placed = graded_mesh(shape.outline, ends, cell_size)
+    if not placed.widths.all():
+        raise ValueError("Electrodes are tagged as edges, and these are points. Give a --width.")
     write_mesh(out, tagged(graded, placed, shape.regions))
     x, y = placed.centers[0].round(6) + 0
     print(

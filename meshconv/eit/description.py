@@ -12,6 +12,7 @@ from meshconv.eit.reordering import reorder
 from meshconv.eit.setup import Setup
 from meshconv.eit.setup_file import read_setup
 from meshconv.eit.tanks import TANKS, kit4_protocol, ktc2023_protocol
+from meshconv.io.arrays import read_arrays
 from meshconv.io.reading import reading
 
 
@@ -20,6 +21,8 @@ def describe(path: str | Path) -> dict[str, Any]:
     if str(path).lower() in TANKS or Path(path).suffix.lower() == ".toml":
         return _describe_setup(read_setup(path))
     with reading(path) as file:
+        if file.suffix.lower() == ".npz" and "meshconv_truth" in (arrays := read_arrays(file)):
+            return {"kind": "truth", "shape": list(np.shape(arrays.get("labels", ())))}
         frames, protocol = read_recording(file)
     present = frames[np.isfinite(frames)]
     facts = {
@@ -48,7 +51,7 @@ def _describe_setup(setup: Setup) -> dict[str, Any]:
         "unit": setup.unit,
         "view": setup.view,
         "electrodes": len(setup.electrodes),
-        "first_electrode": setup.electrodes.centers[0].round(9).tolist(),
+        "first_electrode": (setup.electrodes.centers[0].round(7) + 0).tolist(),
         "direction": "clockwise" if setup.electrodes.clockwise else "counterclockwise",
         "electrode_width": float(setup.electrodes.widths.mean()),
         "protocol": protocol_settings(setup.protocol).get("pattern", "matrices"),

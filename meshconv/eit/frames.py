@@ -37,19 +37,20 @@ def table_frames(table: Table, protocol: Protocol | None = None) -> np.ndarray:
     if protocol is None:
         return values
     count, width = len(protocol), values.shape[1]
-    counters = _leading_counters(values)
-    if len(values) > 2 and width <= count and _numbers_rows(values[:, 0]):
-        values, width, counters = values[:, 1:], width - 1, counters - 1
-    if 0 < width - count <= counters:
-        return values[:, -count:]
-    if width > count and _leading_counters(values[:, ::-1]) >= width - count:
+    extra = width - count
+    if 0 < extra <= _leading_counters(values):
+        return values[:, extra:]
+    if 0 < extra <= _leading_counters(values[:, ::-1]):
         return values[:, :count]
-    if width - counters < count <= width - counters + table.padding:
-        missing = count - width + counters
-        return np.pad(values[:, counters:], ((0, 0), (0, missing)), constant_values=np.nan)
+    # With no column to spare, only an unmistakable index is taken for one.
+    if width and _numbers_rows(values[:, 0].real):
+        values, width = values[:, 1:], width - 1
+    if width < count <= width + table.padding:
+        return np.pad(values, ((0, 0), (0, count - width)), constant_values=np.nan)
     frames = array_frames(values, protocol)
     if frames is None:
-        raise ValueError(count_mismatch(values.shape, protocol))
+        texts = [f" Text such as {cells[0][:20]!r} is no value." for cells in table.texts.values()]
+        raise ValueError(count_mismatch(values.shape, protocol) + "".join(texts[:1]))
     return frames
 
 
@@ -111,12 +112,14 @@ def _leading_counters(values: np.ndarray) -> int:
 
 
 def _is_counter(column: np.ndarray) -> bool:
-    steps = np.diff(column)
-    if not (np.isfinite(column).all() and (steps > 0).all()):
+    if not np.isfinite(column).all() or ((steps := np.diff(column)) <= 0).any():
         return False
     steady = len(steps) > 1 and steps.max() < 2 * steps.min()
     return bool(steady or column[0] == 0 or (column % 1 == 0).all() or column[0] > 1e8)
 
 
 def _numbers_rows(column: np.ndarray) -> bool:
-    return bool(column[0] in (0, 1) and (np.diff(column) == 1).all())
+    if len(column) < 3 or not np.isfinite(column).all():
+        return False
+    steps = np.diff(column)
+    return bool(column[0] in (0, 1) and np.ptp(steps) < 0.05 * steps.min())

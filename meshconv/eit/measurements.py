@@ -174,7 +174,7 @@ def _only_frames(arrays: dict[str, np.ndarray], protocol: Protocol | None) -> np
 
 def _numeric(variables: Mapping[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
     """The arrays of numbers by name in lower case, with those inside structs as `outer.inner`."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, value in variables.items():
         if isinstance(value, dict):
             arrays |= _numeric(value, f"{prefix}{name}.")

@@ -140,6 +140,6 @@ def _widths(width: ArrayLike, gaps: np.ndarray) -> np.ndarray:
     if widths.shape not in ((), gaps.shape) or not (np.isfinite(widths) & (widths >= 0)).all():
         raise ValueError(
             f"The electrode width must be one length, or {len(gaps)} of them, and not negative. "
-            f"Found {width}."
+            f"Found {widths}."
         )
     return np.broadcast_to(widths, gaps.shape)

@@ -157,7 +157,7 @@ class Protocol:
     def uses(self, electrodes: ArrayLike) -> np.ndarray:
         """Per measurement, whether it drives or reads one of these electrodes (from 0)."""
         columns = np.atleast_1d(np.asarray(electrodes, dtype=np.int64))
-        drives, reads = self.currents[:, columns].any(1), self.probes[:, columns].any(1)
+        drives, reads = ((m[:, columns] != 0).sum(1) > 0 for m in (self.currents, self.probes))
         return drives[self.pairs[:, 0]] | reads[self.pairs[:, 1]]
 
     def measure(self, resistance: np.ndarray) -> np.ndarray:

@@ -169,4 +169,4 @@ def _length(section: Section, key: str, unit: str | None, positive: bool = False
     if unit is None:
         raise section.wrong(key, "a plain number, unless [geometry] states its unit")
     amount = Section(section.title, {key: match[1]}).number(key, positive=positive)
-    return amount * METRES[_UNITS[match[2]]] / METRES[unit]
+    return amount * METRES[match[2].replace("μ", "u")] / METRES[unit]

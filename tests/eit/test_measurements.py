@@ -57,6 +57,13 @@ def test_missing_values_keep_their_place(tmp_path, belt, first, column, mark):
     np.testing.assert_array_equal(eit.read_measurements(tmp_path / "a.csv", belt), expected)
 
 
+@pytest.mark.parametrize("frames", [1, 3])
+def test_rising_whole_numbers_are_not_taken_for_an_index(tmp_path, belt, frames):
+    counts = np.sort((1000 * FRAMES[:frames]).astype(int), axis=0)
+    (tmp_path / "a.csv").write_text(table(counts, ";", ";\n"))
+    np.testing.assert_array_equal(eit.read_measurements(tmp_path / "a.csv", belt), counts)
+
+
 def test_complex_columns(tmp_path, belt):
     names = [f"{part}_{k}" for k in range(208) for part in ("Re", "Im")]
     expected = FRAMES - 0.5j * FRAMES
