@@ -48,7 +48,7 @@ class Basis:
     def __call__(self, points: np.ndarray, dtype: type = np.float64) -> np.ndarray:
         """(functions, count), scaled so that the prior's variance is 1."""
         local = self._local(points).T
-        values = np.full(
+        values: np.ndarray = np.full(
             (len(self), len(points)), (PITCH**2 * 2 / np.pi) ** (len(local) / 4), dtype
         )
         for along, ticks, indices in zip(local, self._ticks, self._indices, strict=True):

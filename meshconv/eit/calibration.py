@@ -36,31 +36,38 @@ def fit_reference(
     usual = DEFAULT_CONTACT * float(model.extents.mean()) or 1.0
 
     # V(σ, z) = V(1, σz)/σ, which leaves a search over σz and a linear fit of 1/σ.
-    def fit(log_contact: float) -> Fit:
+    def fit(log_contact: float) -> tuple[Fit, float]:
         contact = usual * np.exp(log_contact)
         resistance = model.resistance(np.ones(model.cell_count), model.contact_impedances(contact))
         voltages = setup.protocol.measure(resistance)
         unit = np.abs(voltages[present]) if setup.values == "magnitude" else voltages[present]
-        scale = unit @ measured / (unit @ unit)
-        rms = np.sqrt(np.mean((scale * unit - measured) ** 2))
-        return Fit(float(1 / scale), float(contact * abs(scale)), scale * voltages, float(rms))
+        scale = _robust_scale(unit, measured)
+        errors = np.abs(scale * unit - measured)
+        scale = abs(scale) if setup.values == "complex" else scale
+        rms = float(np.sqrt(np.mean(errors**2)))
+        # Readings on idle electrodes hardly depend on the contact, so the usual one is favoured.
+        cost = np.log(errors.sum() / np.abs(measured).sum() + 1e-9) + 0.01 * log_contact**2
+        return Fit(1 / scale, float(contact * abs(scale)), scale * voltages, rms), cost
 
-    # Readings on idle electrodes hardly depend on the contact, so the usual one is favoured.
-    def cost(log_contact: float) -> float:
-        misfit = fit(log_contact).rms / np.abs(measured).max()
-        return float(np.log(misfit + 1e-9) + 0.01 * log_contact**2)
+    best = minimize_scalar(lambda x: fit(x)[1], bounds=(-5, 7), options={"xatol": 1e-3})
+    return fit(best.x)[0]
 
-    return fit(minimize_scalar(cost, bounds=(-5, 7), method="bounded", options={"xatol": 1e-3}).x)
+
+def _robust_scale(unit: np.ndarray, measured: np.ndarray) -> float:
+    """The factor of least absolute error, which a faulty electrode cannot drag far."""
+    used = unit != 0
+    ratios, weights = measured[used] / unit[used], np.abs(unit[used])
+    return float(np.quantile(ratios, 0.5, weights=weights, method="inverted_cdf"))
 
 
 def real_reference(setup: Setup, reference: ArrayLike) -> np.ndarray:
-    """The reference as one checked, real frame."""
+    """The reference as one checked, real frame. A zero is a reading that the device skipped."""
     frames = real_frames(setup, reference, reference)
     if len(frames) != 1:
         raise ValueError(f"The reference holds {len(frames)} frames. Give one, or their mean.")
     if not np.nan_to_num(frames).any():
         raise ValueError("Every value of the reference is zero or missing. Give a measured frame.")
-    return frames[0]
+    return np.where(frames[0] == 0, np.nan, frames[0])
 
 
 def real_frames(setup: Setup, data: ArrayLike, reference: ArrayLike) -> np.ndarray:

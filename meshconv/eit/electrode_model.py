@@ -6,6 +6,8 @@ minimise ½∫σ|∇u|² + ½ Σ_l ∫_l (u − U_l)²/z_l − Σ_l I_l U_l.
 
 from __future__ import annotations
 
+from itertools import combinations
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -18,7 +20,6 @@ from meshconv.geometry.simplices import basis_gradients, measures
 
 DEFAULT_CONTACT = 0.01
 """A contact resists like a layer of unit conductivity this many electrode widths thick."""
-_FOREIGN = "The electrodes belong to another mesh. Place them on this one."
 
 
 class ElectrodeModel:
@@ -39,14 +40,11 @@ class ElectrodeModel:
                 "a surface in 3D. Mesh the volume that it encloses."
             )
         facets = np.concatenate(electrodes.facets)
-        if facets.shape[1] != self.dim or not np.isin(facets, cells).all():
-            raise ValueError(_FOREIGN)
+        if not _are_facets(facets, cells):
+            raise ValueError("The electrodes belong to another mesh. Place them on this one.")
         owners = np.repeat(np.arange(count), [len(patch) for patch in electrodes.facets])
         contacts = np.column_stack([facets, len(points) + owners])
         contact_blocks, corners = _contact_blocks(points, facets, electrodes.coverage)
-        widths = np.bincount(owners, contact_blocks[:, -1, -1])
-        if not np.allclose(widths, electrodes.widths, rtol=1e-3, atol=1e-6 * np.ptp(points)):
-            raise ValueError(_FOREIGN)
         gradients = basis_gradients(points, cells) * np.sqrt(mesh.cell_measures)[:, None, None]
         cell_blocks = gradients @ gradients.transpose(0, 2, 1)
 
@@ -58,7 +56,7 @@ class ElectrodeModel:
         )
         rows, columns, sources = (part.astype(np.int64) for part in (rows, columns, sources))
         # A point has no area to make contact through, so its current enters the body directly.
-        terminals = sparse.lil_array(sparse.eye_array(len(points) + count, count, k=-len(points)))
+        terminals = np.eye(len(points) + count, count, k=-len(points))
         points_only = np.flatnonzero(electrodes.widths == 0)
         for electrode in points_only:
             facet = np.searchsorted(owners, electrode)
@@ -78,7 +76,7 @@ class ElectrodeModel:
             shape=(self.cholesky.size, len(cells) + count),
         )
         unknowns = np.flatnonzero(free)[np.argsort(ranks)]
-        self.terminals = terminals.tocsr()[unknowns].toarray()
+        self.terminals = terminals[unknowns]
         self.gradient = _gradient_matrix(gradients, cells, len(free))[:, unknowns]
         self.extents = electrodes.widths ** (1 / (self.dim - 1))
 
@@ -110,6 +108,13 @@ class ElectrodeModel:
     def resistance(self, conductivity: np.ndarray, contact_impedance: np.ndarray) -> np.ndarray:
         """R in U = R I, for currents that sum to zero; U has an arbitrary offset."""
         return self.terminals.T @ self.potentials(conductivity, contact_impedance)
+
+
+def _are_facets(facets: np.ndarray, cells: np.ndarray) -> bool:
+    corners = cells.shape[1] - 1
+    touching = np.sort(cells[np.isin(cells, facets).sum(1) >= corners]).tolist()
+    known = {facet for cell in touching for facet in combinations(cell, corners)}
+    return known.issuperset(map(tuple, np.sort(facets).tolist()))
 
 
 def _contact_blocks(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -31,10 +31,14 @@ class Family:
     drift: tuple[float, float]
 
     def setup(
-        self, rng: np.random.Generator, outline: shapely.Polygon | ArrayLike | None = None
+        self,
+        rng: np.random.Generator,
+        outline: shapely.Polygon | ArrayLike | None = None,
+        regions: Mapping[str, shapely.Polygon] | None = None,
     ) -> Setup:
-        """Random electrodes and protocol on the given outline, or on a random one."""
-        return self.equip(self.outline(rng) if outline is None else as_outline(outline), rng)
+        """Random electrodes and protocol on an outline, with its traced organs, or a random one."""
+        outline = self.outline(rng) if outline is None else as_outline(outline)
+        return replace(self.equip(outline, rng), regions=regions or {})
 
 
 def _equip_tank(outline: shapely.Polygon, rng: np.random.Generator) -> Setup:

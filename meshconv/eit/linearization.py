@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy import linalg
-from scipy.optimize import brentq
 from torch import Tensor
 
 from meshconv.domains import Domain
+from meshconv.domains.domain import as_array
 from meshconv.eit.basis import Basis
-from meshconv.eit.calibration import fit_reference, gains, real_frames, real_reference
+from meshconv.eit.calibration import common_phase, fit_reference, gains, real_frames, real_reference
+from meshconv.eit.diagnosis import check_data, check_reference
 from meshconv.eit.forward import Forward
+from meshconv.eit.inverse import Inverse
 from meshconv.eit.noise import estimate_noise
 from meshconv.eit.setup import Setup
 
 REGULARISATIONS = (1000.0, 100.0, 10.0, 1.0, 0.1)
 CHANNELS = len(REGULARISATIONS) + 2
-COARSEST = 12
-"""The degrees of freedom of the first image. This sets the unit of every regularisation."""
 KNEE = 0.2
 """The change in log conductivity above which asinh compresses the images."""
 _CELLS_AT_ONCE = 1024
@@ -32,23 +30,10 @@ _POINTS_AT_ONCE = 8192
 def linearize(setup: Setup, reference: ArrayLike, *, check: bool = True) -> Linearization:
     """Linearise the set-up about the uniform body that fits `reference`, one measured frame.
 
-    `check` refuses a reference that does not belong to the set-up, naming the likely cause.
+    `check` refuses a reference that does not belong to the set-up, and later frames that do not
+    belong to the reference, naming the likely cause.
     """
-    if check:
-        from meshconv.eit.diagnosis import check_reference
-
-        check_reference(setup, reference)
-    return Linearization(setup, reference)
-
-
-@dataclass(frozen=True)
-class _Inverse:
-    """For one set of present values: image weights = modes @ (analysis @ Δv / (strengths + λ))."""
-
-    present: np.ndarray
-    modes: np.ndarray
-    strengths: np.ndarray
-    analysis: np.ndarray
+    return Linearization(setup, reference, check=check)
 
 
 class Linearization:
@@ -59,8 +44,10 @@ class Linearization:
     the middle λ: they show what the electrodes can see. `fit` and `noise` describe the reference.
     """
 
-    def __init__(self, setup: Setup, reference: ArrayLike) -> None:
-        self.setup, self.reference = setup, np.array(reference)
+    def __init__(self, setup: Setup, reference: ArrayLike, *, check: bool = True) -> None:
+        if check:
+            check_reference(setup, reference)
+        self.setup, self.reference, self._check = setup, np.array(reference), check
         forward = Forward(setup.mesh, setup.electrodes, setup.protocol)
         self.fit = fit_reference(setup, reference, model=forward.model)
         if not self.fit.conductivity > 0:
@@ -69,15 +56,19 @@ class Linearization:
                 "the protocol's currents or its probes."
             )
         forward.contact_impedance = forward.model.contact_impedances(self.fit.contact_impedance)
-        modelled = self.fit.voltages
-        self._signs = np.where(modelled < 0, -1, 1) if setup.values == "magnitude" else 1
-        signed = self.signed_reference = self._signs * real_reference(setup, reference)
+        modelled, measured = self.fit.voltages, real_reference(setup, reference)
+        # The model supplies what the device leaves open: each magnitude's sign, or a half turn.
+        agreement = (
+            modelled if setup.values == "magnitude" else np.nansum(np.sign(measured) * modelled)
+        )
+        self._signs = np.where(agreement < 0, -1, 1)
+        signed = self.signed_reference = self._signs * measured
         self.noise = estimate_noise(setup.protocol, signed)
         self._basis = Basis(setup)
         scales = np.nan_to_num(gains(signed, modelled)) if setup.relative else np.ones(len(signed))
-        self._jacobian = scales[:, None] * self._sensitivity(forward)
-        self._uniform = -scales * modelled
-        self._usual = self._invert(np.isfinite(signed))
+        sensitivity = scales[:, None] * self._sensitivity(forward)
+        self._jacobian, self._uniform = sensitivity[:, :-1], sensitivity[:, -1].copy()
+        self._usual = Inverse(self._jacobian, setup.protocol, self.noise, np.isfinite(signed))
         self._latest = self._usual
 
     def __call__(self, data: ArrayLike, domain: Domain) -> Tensor:
@@ -105,18 +96,25 @@ class Linearization:
             raise ValueError(f"The regularisation must be positive, not {regularisation}.")
         return self._images(data, points, [regularisation], for_network=False)[:, 0]
 
+    def as_recorded(self, voltages: np.ndarray) -> np.ndarray:
+        """The model's real, signed voltages as the reference's device would record them."""
+        if self.setup.values == "complex":
+            return self._signs * voltages * np.exp(1j * common_phase(self.reference))
+        return np.abs(voltages) if self.setup.values == "magnitude" else voltages
+
     def _images(
         self, data: ArrayLike, points: ArrayLike, weights: Sequence[float], for_network: bool
     ) -> Tensor:
-        points = np.asarray(points, np.float64)
+        points = as_array(points)
         if points.ndim != 2 or points.shape[1] != self.setup.mesh.points.shape[1]:
             raise ValueError(
                 f"The points have shape {points.shape}. Give one row per point, with the "
                 f"{self.setup.mesh.points.shape[1]} coordinates of {self.setup.name}."
             )
-        changes = (
-            self._signs * real_frames(self.setup, data, self.reference) - self.signed_reference
-        )
+        if self._check:
+            check_data(self.setup, self.reference, data)
+        signed = self._signs * real_frames(self.setup, data, self.reference)
+        changes = signed - self.signed_reference
         images = torch.empty(len(changes), len(weights) + 2 * for_network, len(points))
         for frames, present in _by_missing_values(changes):
             inverse = self._inverse(present)
@@ -139,51 +137,23 @@ class Linearization:
         return images
 
     def _sensitivity(self, forward: Forward) -> np.ndarray:
-        """∂ voltages / ∂ weights of the basis, (measurements, functions)."""
+        """∂ voltages / ∂ the weight of each basis function, and last that of a constant."""
         mesh, conductivity = self.setup.mesh, self.fit.conductivity
         solution = forward.solve(np.full(len(mesh.cells), conductivity))
         centroids = mesh.points[mesh.cells].mean(1)
-        total = np.zeros((len(self.setup.protocol), len(self._basis)))
+        total = np.zeros((len(self.setup.protocol), len(self._basis) + 1))
         for start in range(0, len(centroids), _CELLS_AT_ONCE):
             cells = slice(start, start + _CELLS_AT_ONCE)
-            total += solution.jacobian(cells).numpy() @ self._basis(centroids[cells]).T
+            values = np.pad(self._basis(centroids[cells]), [(0, 1), (0, 0)], constant_values=1)
+            total += solution.jacobian(cells).numpy() @ values.T
         return conductivity * total
 
-    def _inverse(self, present: np.ndarray) -> _Inverse:
+    def _inverse(self, present: np.ndarray) -> Inverse:
         for known in self._usual, self._latest:
             if np.array_equal(present, known.present):
                 return known
-        self._latest = self._invert(present)
+        self._latest = Inverse(self._jacobian, self.setup.protocol, self.noise, present)
         return self._latest
-
-    def _invert(self, present: np.ndarray) -> _Inverse:
-        protocol = self.setup.protocol
-        whitened = self.noise.whiten(self._jacobian, present)
-        # A drifting contact adds its own current times an unknown to what reads that electrode.
-        contacts = protocol.currents[protocol.pairs[:, 0]] * protocol.probes[protocol.pairs[:, 1]]
-        drifts = linalg.orth(self.noise.whiten(contacts, present))
-        whitened -= drifts @ (drifts.T @ whitened)
-        strengths, modes = np.linalg.eigh(whitened.T @ whitened)
-        kept = strengths > 1e-11 * strengths[-1]
-        if not kept.any():
-            raise ValueError(
-                f"A frame has only {present.sum()} values that are present in the reference too. "
-                "Leave such frames out."
-            )
-        strengths, modes = strengths[kept], modes[:, kept]
-        unit = _weight_for(strengths, min(COARSEST, kept.sum() / 3)) / REGULARISATIONS[0]
-        analysis = self.noise.whiten(whitened @ modes, present, transpose=True).T
-        return _Inverse(present, modes, strengths / unit, analysis / unit)
-
-
-def _weight_for(strengths: np.ndarray, freedom: float) -> float:
-    """The regularisation that leaves so many degrees of freedom."""
-    logs = np.log(strengths)
-
-    def excess(log_weight: float) -> float:
-        return np.sum(1 / (1 + np.exp(log_weight - logs))) - freedom
-
-    return np.exp(brentq(excess, logs[0] - 5, logs[-1] + 10))
 
 
 def _by_missing_values(changes: np.ndarray) -> list[tuple[list[int] | slice, np.ndarray]]:

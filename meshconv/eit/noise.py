@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
+from scipy.sparse.linalg import LinearOperator, lsqr
 
 from meshconv.eit.protocol import Protocol
 
@@ -103,35 +104,62 @@ def _from_reciprocity(
 
     Any body has a symmetric resistance matrix; what no such matrix explains is noise.
     """
-    currents, probes = (
-        protocol.currents[protocol.pairs[:, 0]],
-        protocol.probes[protocol.pairs[:, 1]],
-    )
-    present = np.isfinite(reference)
-    drives, reads = currents[present], probes[present]
-    gram = (drives @ drives.T) * (reads @ reads.T) + (drives @ reads.T) * (reads @ drives.T)
-    # Pivoting finds the independent measurements; the others follow from them.
-    root, order, rank, _ = linalg.lapack.dpstrf(gram, tol=1e-10 * gram.max(), lower=True)
-    if len(gram) - rank < protocol.electrode_count:
+    healthy = np.isfinite(reference)
+    if not _is_redundant(protocol, healthy):
         return None
-    span = np.linalg.qr(np.tril(root)[np.argsort(order), :rank])[0]
-    residuals = reference[present] - span @ (span.T @ reference[present])
-    # Errors grow with the reading, and unscaled the large readings would hide the rest.
-    squares = residuals**2 / least[present]
-    uses = np.maximum(_shares(currents), _shares(probes)) > 0.25
-    excess, healthy = np.zeros(len(reference)), np.ones(len(squares), bool)
+
+    def squares(kept: np.ndarray) -> np.ndarray:
+        # Errors grow with the reading, and unscaled the large readings would hide the rest.
+        return _asymmetry(protocol.select(kept), reference[kept]) ** 2 / least[kept]
+
+    patterns, channels = protocol.pairs.T
+    uses = (_main(protocol.currents)[patterns] | _main(protocol.probes)[channels]).T
+    excess, errors = np.zeros(len(reference)), squares(healthy)
     for _ in range(protocol.electrode_count // 4):
-        # An electrode shares measurements with all the others, so the worst is set aside first.
-        groups = uses[present].T & healthy
-        variances = [np.median(squares[group]) if group.any() else 0 for group in groups]
-        worst = np.argmax(variances)
-        healthy &= ~groups[worst]
-        ratio = variances[worst] / max(np.median(squares[healthy]), 0.1) if healthy.any() else 0
-        if ratio < FAULTY:
+        variances = [np.median(errors[group]) if group.any() else 0 for group in uses[:, healthy]]
+        worst = uses[np.argmax(variances)]
+        others, healthy = errors[~worst[healthy]], healthy & ~worst
+        if not _is_redundant(protocol, healthy) or max(variances) < FAULTY * _typical(others):
             break
-        excess += ratio * least * uses[:, worst]
+        # One fault spoils the fit everywhere, so the others are judged again without it.
+        errors = squares(healthy)
+        excess += max(variances) / _typical(errors) * least * worst
     return excess
 
 
-def _shares(rows: np.ndarray) -> np.ndarray:
-    return rows**2 / (rows**2).sum(1, keepdims=True)
+def _typical(squares: np.ndarray) -> float:
+    """Their median, but no less than the default noise would leave."""
+    return max(float(np.median(squares)), 0.1)
+
+
+def _is_redundant(protocol: Protocol, kept: np.ndarray) -> bool:
+    """Of white noise, one unit of variance is left per measurement that follows from others."""
+    white = np.random.default_rng(0).standard_normal(kept.sum())
+    left = np.sum(_asymmetry(protocol.select(kept), white) ** 2) if kept.any() else 0
+    return bool(left > protocol.electrode_count / 2)
+
+
+def _asymmetry(protocol: Protocol, values: np.ndarray) -> np.ndarray:
+    """What is left of the values after the best symmetric resistance matrix."""
+    # In coordinates where the patterns are orthonormal, the iteration converges quickly.
+    parts = [rows / np.linalg.norm(rows) for rows in (protocol.currents, protocol.probes)]
+    currents, probes = np.split(linalg.orth(np.vstack(parts), 1e-9), [len(parts[0])])
+    rank, (patterns, channels) = currents.shape[1], protocol.pairs.T
+    places = patterns * len(probes) + channels
+
+    def measure(entries: np.ndarray) -> np.ndarray:
+        matrix = entries.reshape(rank, rank)
+        return (currents @ (matrix + matrix.T) @ probes.T).ravel()[places]
+
+    def transposed(values: np.ndarray) -> np.ndarray:
+        table = np.bincount(places, values, len(currents) * len(probes))
+        matrix = currents.T @ table.reshape(len(currents), -1) @ probes
+        return (matrix + matrix.T).ravel()
+
+    operator = LinearOperator((len(places), rank**2), measure, transposed, dtype=np.float64)
+    return values - measure(lsqr(operator, values, atol=1e-9, btol=1e-9, iter_lim=3000)[0])
+
+
+def _main(rows: np.ndarray) -> np.ndarray:
+    """The electrodes that carry a large share of each pattern."""
+    return rows**2 > 0.25 * (rows**2).sum(1, keepdims=True)

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from meshconv.domains import Domain
-from meshconv.eit.calibration import common_phase, gains
+from meshconv.domains.domain import as_array
+from meshconv.eit.calibration import gains
 from meshconv.eit.electrode_model import ElectrodeModel
 from meshconv.eit.families import FAMILIES, Family
 from meshconv.eit.linearization import Linearization
@@ -20,9 +21,9 @@ from meshconv.eit.setup import CELLS_ACROSS, Setup
 
 __all__ = ["FAMILIES", "Cases", "Family", "simulate"]
 
-REFINEMENT = 1.5
+REFINEMENT = 1.6
 """How much smaller the simulation's cells are than those of the set-up's mesh."""
-NOISE_LEVELS = (0.1, 1.5)
+NOISE_LEVELS = (0.1, 2.0)
 """The range of a case's noise, in multiples of the device's."""
 
 
@@ -68,7 +69,7 @@ class Cases:
         Labels are 0 for unchanged, 1 for less and 2 for more conductive. The drift of the
         background counts as a flaw of the measurement, not as a change.
         """
-        points = np.ascontiguousarray(points, np.float64)
+        points = np.ascontiguousarray(as_array(points))
         if points.ndim != 2 or points.shape[1] != 2:
             raise ValueError(f"The points have shape {points.shape}. Give (count, 2).")
         change = np.empty((len(self), len(points)), np.float32)
@@ -103,21 +104,15 @@ def simulate(
     if linearization is None:
         reference = device.at_rest(family.phantom(setup, rng)) * device.channel_gains(1)[0]
         noise = default_noise(setup.protocol, reference).sample(1, rng)[0]
-        linearization = Linearization(setup, _recorded(setup, reference + NOISE_LEVELS[0] * noise))
+        reference += NOISE_LEVELS[0] * noise
+        recorded = np.abs(reference) if setup.values == "magnitude" else reference
+        linearization = Linearization(setup, recorded, check=False)
     reference = linearization.signed_reference
     changes = np.array([device.change(body, family.drift, reference) for body in phantoms])
-    levels = np.exp(rng.uniform(*np.log(NOISE_LEVELS), (count, 1)))
+    levels = np.array([[log_uniform(rng, *NOISE_LEVELS)] for _ in range(count)])
     noise = levels * linearization.noise.sample(count, rng)
     data = reference + changes * device.channel_gains(count) + noise
-    return Cases(
-        linearization, _recorded(setup, data, common_phase(linearization.reference)), phantoms
-    )
-
-
-def _recorded(setup: Setup, voltages: np.ndarray, phase: float = 0.0) -> np.ndarray:
-    if setup.values == "complex":
-        return voltages * np.exp(1j * phase)
-    return np.abs(voltages) if setup.values == "magnitude" else voltages
+    return Cases(linearization, linearization.as_recorded(data), phantoms)
 
 
 class _Device:
@@ -155,9 +150,9 @@ class _Device:
         return difference * gains(reference, start) if self._setup.relative else difference
 
     def channel_gains(self, count: int) -> np.ndarray:
-        """(count, measurements), with errors of up to 2 % per channel and 5 % overall."""
+        """(count, measurements), with errors of up to 3 % per channel and 5 % overall."""
         protocol, rng = self._setup.protocol, self._rng
-        errors = rng.uniform(0, 0.02, (count, 1)) * rng.standard_normal(
+        errors = rng.uniform(0, 0.03, (count, 1)) * rng.standard_normal(
             (count, len(protocol.probes))
         )
         return (1 + errors[:, protocol.pairs[:, 1]]) * rng.uniform(0.95, 1.05, (count, 1))

@@ -36,10 +36,17 @@ def thorax_phantom(setup: Setup, rng: np.random.Generator) -> Phantom:
     """Lungs that lose conductivity as they fill and a heart that gains it, often with a fault.
 
     The organs are drawn in a box from −1 to 1, which is then fitted to the set-up's outline.
+    Lungs and a heart among the set-up's regions are used instead, varied a little.
     """
     to_body, to_box = _frame(setup)
     wall = shapely.transform(setup.outline, to_box)
     lungs, heart = _organs(wall, rng)
+    traced = {
+        name.lower(): _varied(shapely.transform(region, to_box), rng) & wall
+        for name, region in setup.regions.items()
+    }
+    lungs = [region for name, region in traced.items() if "lung" in name] or lungs
+    heart = traced.get("heart", heart)
     breath, air = rng.uniform(0.25, 0.9), np.log(rng.uniform(0.25, 0.6))
     spine = _ellipse(rng, (0, rng.uniform(-0.62, -0.5)), (0.1, 0.14))
     layers = [(spine, np.log(rng.uniform(0.1, 0.5)), 0.0)]
@@ -91,6 +98,11 @@ def _organs(
         lung = room & shapely.polygons(np.vstack([edge, [[2 * side, 1], [2 * side, -1]]]))
         lungs.append(lung.buffer(-0.08, quad_segs=2).buffer(0.08, quad_segs=3))
     return lungs, heart & inner
+
+
+def _varied(organ: shapely.Polygon, rng: np.random.Generator) -> shapely.Geometry:
+    shift = rng.normal(0, 0.015, 2)
+    return shapely.transform(organ, lambda corners: corners + shift).buffer(rng.normal(0, 0.015), 1)
 
 
 def _fault(
