@@ -8,12 +8,13 @@ if TYPE_CHECKING:
     from meshconv.io import *  # noqa: F403
     from meshconv.nn import *  # noqa: F403
     from meshconv.priors import *  # noqa: F403
+    from meshconv.study import *  # noqa: F403
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `meshconv --help` does not wait for torch.
-_EXPORTING = ("domains", "nn", "priors", "io")
-_PACKAGES = (*_EXPORTING, "ops", "geometry", "study", "eit")
+_EXPORTING = ("domains", "nn", "priors", "io", "study")
+_PACKAGES = (*_EXPORTING, "ops", "geometry", "eit")
 
 
 def __getattr__(name: str) -> Any:

@@ -1,0 +1,54 @@
+"""Progress and tables on the terminal."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+if TYPE_CHECKING:
+    from meshconv.study.tables import Table
+
+_LOG_SECONDS = 20
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str, float], None]]:
+    """A function of (text, fraction done) that shows the time left: as a bar, or lines in a log."""
+    console = Console()
+    columns = (
+        progress.TextColumn("{task.description:<24}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[left]}"),
+    )
+    with progress.Progress(*columns, transient=True, disable=not console.is_terminal) as bar:
+        task, start = bar.add_task("Preparing", total=1, left=""), time.monotonic()
+        logged = -float("inf")
+
+        def update(text: str, fraction: float) -> None:
+            nonlocal logged
+            now = time.monotonic()
+            minutes, seconds = divmod(round((now - start) * (1 / max(fraction, 1e-6) - 1)), 60)
+            left = f"about {minutes}:{seconds:02} left" if fraction > 0.02 else ""
+            bar.update(task, description=text, completed=fraction, left=left)
+            if not console.is_terminal and now - logged > _LOG_SECONDS:
+                logged = now
+                print(f"{text}: {fraction:.0%} {left}".strip(), flush=True)
+
+        yield update
+
+
+def print_table(table: "Table") -> None:
+    shown = RichTable(title=Text(table.title, "bold"), title_justify="left", box=box.SIMPLE_HEAD)
+    for column, name in enumerate(table.header):
+        shown.add_column(Text(name), justify="right" if column else "left", no_wrap=True)
+    for row, cells in enumerate(table.cells):
+        styles = ("bold" if (row, column) in table.best else "" for column in range(len(cells)))
+        shown.add_row(*map(Text, cells, styles))
+    # Wide enough that no figure is ever cut short.
+    Console(width=200).print(shown)

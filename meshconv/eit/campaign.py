@@ -1,0 +1,110 @@
+"""Many simulations at once: in parallel, and kept on disk so that none is run twice."""
+
+from __future__ import annotations
+
+import hashlib
+import multiprocessing
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+
+from meshconv import __version__
+from meshconv.eit.families import FAMILIES, Family
+from meshconv.eit.linearization import Linearization
+from meshconv.eit.phantom import Patch, Phantom
+from meshconv.eit.setup import Setup
+from meshconv.eit.simulation import Cases, simulate
+from meshconv.io.models import read_tensors, write_tensors
+
+_KIND = "simulation"
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """`count` cases of a family on one set-up, by default a random one. See `simulate` for `like`."""
+
+    family: str | Family
+    count: int
+    seed: tuple[int, ...]
+    setup: Setup | None = None
+    like: np.ndarray | None = None
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    cache: str | os.PathLike[str] | None = None,
+    workers: int = 1,
+    progress: Callable[[str, float], None] | None = None,
+) -> list[Cases]:
+    """The cases of each job. They do not depend on the number of worker processes."""
+    run, total = partial(run_job, cache=cache), sum(job.count for job in jobs)
+    done: list[Cases] = []
+    with ExitStack() as stack:
+        if workers > 1:
+            context = multiprocessing.get_context("spawn")
+            pool = ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,))
+            stack.callback(pool.shutdown, cancel_futures=True)
+        for cases in pool.map(run, jobs) if workers > 1 else map(run, jobs):
+            done.append(cases)
+            if progress is not None:
+                progress("Simulating", sum(map(len, done)) / total)
+    return done
+
+
+def run_job(job: Job, cache: str | os.PathLike[str] | None = None) -> Cases:
+    rng = np.random.default_rng(job.seed)
+    family = FAMILIES[job.family] if isinstance(job.family, str) else job.family
+    # The matrices are too small to gain from threads.
+    with threadpool_limits(1, "blas"):
+        setup = job.setup or family.setup(rng)
+        path = None if cache is None else Path(cache, f"{_key(job, family, setup)}.safetensors")
+        if path is not None and path.is_file():
+            return _read(path, setup)
+        cases = simulate(setup, family, job.count, rng, job.like)
+    if path is not None:
+        _write(path, cases)
+    return cases
+
+
+def _key(job: Job, family: Family, setup: Setup) -> str:
+    options = (setup.values, setup.relative, setup.view, setup.front)
+    digest = hashlib.sha256(repr((__version__, family.name, job.count, job.seed, options)).encode())
+    protocol, electrodes = setup.protocol, setup.electrodes
+    arrays = [setup.mesh.points, electrodes.centers, electrodes.widths]
+    arrays += [protocol.currents, protocol.probes, protocol.pairs]
+    arrays += [np.frombuffer(region.wkb, np.uint8) for region in setup.regions.values()]
+    for array in arrays if job.like is None else [*arrays, job.like]:
+        digest.update(np.asarray(array).tobytes())
+    return digest.hexdigest()[:24]
+
+
+def _write(path: Path, cases: Cases) -> None:
+    patches = [patch for phantom in cases.phantoms for patch in phantom.patches]
+    # Complex voltages are stored as pairs of real numbers.
+    arrays = {
+        "data": np.ascontiguousarray(cases.data).view(np.float64),
+        "reference": np.ascontiguousarray(cases.reference).view(np.float64),
+        "patches": np.array([len(phantom.patches) for phantom in cases.phantoms]),
+        "sides": np.array([len(patch.corners) for patch in patches], int),
+        "corners": np.concatenate([np.empty((0, 2)), *(patch.corners for patch in patches)]),
+        "values": np.array([(patch.before, patch.change) for patch in patches]),
+    }
+    write_tensors(path, _KIND, {name: torch.tensor(array) for name, array in arrays.items()}, {})
+
+
+def _read(path: Path, setup: Setup) -> Cases:
+    arrays = {name: tensor.numpy() for name, tensor in read_tensors(path, _KIND)[0].items()}
+    polygons = np.split(arrays["corners"], arrays["sides"].cumsum())[:-1]
+    patches = (Patch(p, *values) for p, values in zip(polygons, arrays["values"], strict=True))
+    phantoms = tuple(Phantom(tuple(next(patches) for _ in range(n))) for n in arrays["patches"])
+    dtype = np.complex128 if setup.values == "complex" else np.float64
+    linearization = Linearization(setup, arrays["reference"].view(dtype), check=False)
+    return Cases(linearization, arrays["data"].view(dtype), phantoms)

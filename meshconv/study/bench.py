@@ -1,0 +1,77 @@
+"""What the trials of one comparison share: domains, samples and scoring points."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from meshconv.domains import Domain, Grid, Mesh
+from meshconv.study.samples import Samples
+from meshconv.study.scoring import Scorer
+from meshconv.study.settings import Settings
+from meshconv.study.task import Cases, Task
+
+T = TypeVar("T")
+# Anything with `from_outline(outline, spacing)`, such as the classes of the domains.
+Kind = Any
+
+
+@dataclass(eq=False)
+class Bench:
+    task: Task
+    settings: Settings
+    device: torch.device
+    _cache: dict[Hashable, Any] = field(default_factory=dict)
+    _samples: dict[Kind, Samples] = field(default_factory=dict)
+
+    def _once(self, key: Hashable, build: Callable[[], T]) -> T:
+        if key not in self._cache:
+            self._cache[key] = build()
+        return self._cache[key]
+
+    def domain(self, cases: Cases, kind: Kind, remeshed: bool = False) -> Domain:
+        """The shape as a domain; `remeshed` is a mesh of four times the nodes and equal spacing."""
+
+        def build() -> Domain:
+            spacing = np.sqrt(cases.outline.area) / self.settings.across
+            own = kind is Mesh and isinstance(cases.shape, Mesh)
+            if remeshed:
+                nodes = self.domain(cases, kind).shape[0]
+                size = np.sqrt(cases.outline.area / nodes) / 2 if own else spacing / 2
+                return kind.from_outline(cases.outline, spacing, size)
+            if own:
+                return cases.shape.with_spacing(spacing)
+            return domain_for(cases.name, kind, cases.outline, spacing)
+
+        return self._once((_shape_key(cases), kind, remeshed), build)
+
+    def inputs(self, cases: Cases, domain: Domain) -> Tensor:
+        return self._once((cases, domain), lambda: cases.on("inputs", domain).to(self.device))
+
+    def samples(self, kind: Kind) -> Samples:
+        """The training cases on one kind of domain. Only the latest are kept, for their size."""
+        if kind not in self._samples:
+            self._samples.clear()
+            train = self.task.train
+            self._samples[kind] = Samples(train, [self.domain(cases, kind) for cases in train])
+        return self._samples[kind]
+
+    def scorer(self, cases: Cases) -> Scorer:
+        spacing = np.sqrt(cases.outline.area) / self.settings.scoring_across
+        fine = self._once(_shape_key(cases), lambda: Grid.from_outline(cases.outline, spacing))
+        return self._once(cases, lambda: Scorer(self.task, cases, fine))
+
+
+def domain_for(name: str, kind: Kind, outline: Any, spacing: float | None = None) -> Domain:
+    try:
+        return kind.from_outline(outline, spacing)
+    except ValueError as error:
+        advice = "Or leave that kind of domain out of the approaches."
+        raise ValueError(f"{name}: {error} {advice}") from error
+
+
+def _shape_key(cases: Cases) -> Hashable:
+    return cases.shape if isinstance(cases.shape, Mesh) else cases.outline

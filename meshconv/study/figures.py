@@ -1,0 +1,100 @@
+"""The report's pictures and charts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib import colormaps
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from torch import Tensor
+
+from meshconv.domains import Domain
+from meshconv.io import plot
+from meshconv.study.bench import Bench
+from meshconv.study.results import TITLES, Results
+from meshconv.study.scoring import BOUNDARY_LAYER, DEPTHS
+from meshconv.study.task import Cases
+
+_CLASS_COLOURS = ("#ececec", "#2166ac", "#b2182b", "#1b7837", "#e08214", "#762a83")
+_PANEL_INCHES = 1.35
+
+
+def gallery(
+    bench: Bench, cases: Cases, outputs: dict[str, tuple[Tensor, Domain]], count: int
+) -> Figure:
+    """The truth beside each approach, on its own pixels or triangles, for the first cases."""
+    task, fine, split = bench.task, bench.scorer(cases).fine, bench.task.target_channels
+    truths = {w: cases.on(w, fine) for w in ("target", "labels") if getattr(cases, w) is not None}
+    rows = [(case, what) for case in range(min(count, len(cases))) for what in truths]
+    left, bottom, right, top = cases.outline.bounds
+    height = _PANEL_INCHES * np.clip((top - bottom) / (right - left), 0.75, 1.3)
+    size = (_PANEL_INCHES * (len(outputs) + 1) + 1.7, height * len(rows) + 0.3)
+    figure = Figure(figsize=size)
+    axes = figure.subplots(len(rows), len(outputs) + 1, squeeze=False)
+    figure.subplots_adjust(0.005, 0.01, 1 - 1.7 / size[0], 1 - 0.28 / size[1], 0.04, 0.06)
+    for (case, what), row in zip(rows, axes, strict=True):
+        panels = {"truth": (truths[what][case, :1].float(), fine)}
+        for name, (output, domain) in outputs.items():
+            field = output[case, :1] if what == "target" else output[case, split:].argmax(0)[None]
+            panels[name] = (field.float(), domain)
+        style = _style(what, panels["truth"][0], len(task.classes))
+        for ax, (name, (field, domain)) in zip(row, panels.items(), strict=True):
+            artist = plot(field[None], domain, ax=ax, electrodes=False, rasterized=True, **style)
+            ax.set_axis_off()
+            if (case, what) == rows[0]:
+                ax.set_title(name, fontsize=9, pad=3)
+        box = row[-1].get_position(original=True)
+        place = (
+            box.x1 + 0.08 / size[0],
+            box.y0 + 0.1 * box.height,
+            0.09 / size[0],
+            0.8 * box.height,
+        )
+        bar = figure.colorbar(artist, figure.add_axes(place))
+        bar.ax.tick_params(labelsize=7)
+        if what == "labels":
+            bar.set_ticks(range(len(task.classes)), labels=task.classes, parse_math=False)
+        else:
+            text = "\n".join(task.quantity.rsplit(" ", 1))
+            bar.set_label(text, fontsize=7, rotation=0, ha="left", va="center", parse_math=False)
+    return figure
+
+
+def _style(what: str, truth: Tensor, classes: int) -> dict[str, Any]:
+    if what == "labels":
+        few = classes <= len(_CLASS_COLOURS)
+        colours = ListedColormap(_CLASS_COLOURS[:classes]) if few else colormaps["turbo"]
+        return {"cmap": colours, "vmin": -0.5, "vmax": classes - 0.5}
+    limit = float(torch.quantile(truth.abs(), 0.999)) or 1.0
+    return {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
+
+
+def charts(results: Results, approaches: Sequence[str]) -> Figure:
+    """The error against distance from the boundary, and the score against training time."""
+    profiled = "profile" in results.row(approaches[0])
+    curves = [trial for trial in results.trials if trial.get("curve") and trial["seed"] == 0]
+    figure = Figure(figsize=(11, 3.6), layout="constrained")
+    axes = figure.subplots(1, max(1, profiled + bool(curves)), squeeze=False)[0]
+    colours = {name: f"C{number}" for number, name in enumerate(approaches)}
+    if profiled:
+        middles = np.add(DEPTHS, np.diff(DEPTHS, append=0.45) / 2)
+        for name in approaches:
+            profile = np.array(results.row(name)["profile"], float)
+            axes[0].plot(middles, profile, "o-", ms=3, color=colours[name], label=name)
+        axes[0].axvspan(0, BOUNDARY_LAYER, color="0.92", zorder=0, label="boundary layer")
+        axes[0].set(xlabel="distance from the boundary (√area)", ylabel="rms error / rms truth")
+        axes[0].set_title("Error by depth, on unseen shapes", fontsize=10)
+    for trial in curves:
+        score = "iou" if "iou" in trial["curve"][0] else "relative_l2"
+        points = np.array([(point["seconds"], point[score]) for point in trial["curve"]])
+        name = trial["approach"]
+        axes[-1].plot(*points.T, "o-", ms=3, color=colours[name], label=name)
+        axes[-1].set(xlabel="training time (s)", ylabel=TITLES[score])
+        axes[-1].set_title("During training, on validation shapes", fontsize=10)
+    if profiled or curves:
+        figure.legend(
+            *axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False
+        )
+    return figure

@@ -1,0 +1,153 @@
+"""Networks as approaches: all sized alike and trained alike."""
+
+import copy
+import time
+from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from meshconv import nn as layers
+from meshconv.domains import ConformalDisk, Domain, Grid, Mesh
+from meshconv.priors import STD
+from meshconv.study.approach import Approach, Fitted, Predictor
+from meshconv.study.bench import Bench, Kind
+from meshconv.study.samples import Samples
+from meshconv.study.task import Cases
+from meshconv.study.training import Draws, Training, seeded
+
+_CASES_AT_ONCE = 32
+_CURVE_POINTS = 4
+
+
+@dataclass
+class Network(Approach):
+    """`build(in_channels, out_channels, width=, levels=)` makes a module called as `net(x, domain)`.
+
+    The width is chosen to give it as many weights as the other networks have.
+    """
+
+    name: str
+    kind: Kind
+    build: Callable[..., nn.Module]
+    learns = True
+
+    def sized(self, bench: Bench) -> Callable[[], nn.Module]:
+        task, settings = bench.task, bench.settings
+        channels = (task.in_channels, task.target_channels + len(task.classes))
+
+        def weights(build: Callable[..., nn.Module], width: int) -> int:
+            with torch.device("meta"):
+                return count_weights(build(*channels, width=width, levels=settings.levels))
+
+        goal = weights(NETWORKS["pixel"].build, settings.width)
+        widths = range(2, 16 * settings.width)
+        above = bisect_left(widths, goal, key=partial(weights, self.build))
+        near = widths[max(above - 1, 0) : above + 1]
+        width = min(near, key=lambda width: abs(weights(self.build, width) - goal))
+        return partial(self.build, *channels, width=width, levels=settings.levels)
+
+    def describe(self, bench: Bench) -> str:
+        return repr(seeded(self.sized(bench), 0))
+
+    def fit(self, bench: Bench, seed: int, advance: Callable[[], None]) -> Fitted:
+        settings, samples = bench.settings, bench.samples(self.kind)
+        model = Scaled.for_samples(seeded(self.sized(bench), seed), samples, bench).to(bench.device)
+        draws, seconds, curve = Draws(len(samples), settings.batch, seed), 0.0, []
+
+        def run(training: Training, until: int, prior: Any = None) -> float:
+            def loss(step: int) -> Tensor:
+                batch = samples.batch(draws(step), bench.device)
+                return batch.loss(training.model(batch.inputs, batch.domain), prior)
+
+            start = time.perf_counter()
+            for _ in training.run(loss, until):
+                advance()
+            return time.perf_counter() - start
+
+        plain = Training(model, settings.steps, settings.learning_rate)
+        fork = settings.steps - prior_steps(bench)
+        stops = np.linspace(0, settings.steps, _CURVE_POINTS + 1)[1:].astype(int).tolist()
+        fitted = Fitted(_predictor(bench, model), models={"weights": model})
+        for stop in sorted({fork, *stops}):
+            seconds += run(plain, stop)
+            if stop in stops:
+                curve.append({"seconds": seconds, **self._validate(bench, fitted.predict)})
+            if stop == fork < settings.steps:
+                twin = copy.deepcopy(plain)
+                extra = run(twin, settings.steps, STD().log_probabilities)
+                fitted.facts["train_seconds_through_prior"] = seconds + extra
+                fitted.through_prior = _predictor(bench, twin.model)
+                fitted.models["weights-through-std"] = twin.model
+        fitted.facts |= {"weights": count_weights(model), "train_seconds": seconds, "curve": curve}
+        return fitted
+
+    def _validate(self, bench: Bench, predict: Predictor) -> dict[str, float]:
+        found = []
+        for cases in bench.task.validation:
+            domain = bench.domain(cases, self.kind).to(bench.device)
+            found.append(bench.scorer(cases)(predict(cases, domain), domain))
+        names = [name for name in ("iou", "relative_l2") if name in found[0]]
+        return {name: float(np.concatenate([f[name] for f in found]).mean()) for name in names}
+
+
+class Scaled(nn.Module):
+    """A network between fixed factors that bring its inputs and outputs to about unit size."""
+
+    inputs: Tensor
+    outputs: Tensor
+
+    def __init__(self, network: nn.Module, inputs: Tensor, outputs: Tensor) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("inputs", inputs)
+        self.register_buffer("outputs", outputs)
+
+    @classmethod
+    def for_samples(cls, network: nn.Module, samples: Samples, bench: Bench) -> "Scaled":
+        target = samples.scale("target") if bench.task.target_channels else torch.empty(0)
+        outputs = torch.cat([target, torch.ones(len(bench.task.classes))])
+        return cls(network, 1 / samples.scale("inputs"), outputs)
+
+    def forward(self, x: Tensor, domain: Domain) -> Tensor:
+        shape = (-1, *[1] * len(domain.shape))
+        return self.network(x * self.inputs.view(shape), domain) * self.outputs.view(shape)
+
+
+def prior_steps(bench: Bench) -> int:
+    settings = bench.settings
+    return int(np.ceil(settings.through_prior * settings.steps)) if bench.task.classes else 0
+
+
+def count_weights(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def _predictor(bench: Bench, model: nn.Module) -> Predictor:
+    @torch.no_grad()
+    def predict(cases: Cases, domain: Domain) -> Tensor:
+        model.eval()
+        chunks = bench.inputs(cases, domain).split(_CASES_AT_ONCE)
+        return torch.cat([model(chunk, domain) for chunk in chunks])
+
+    return predict
+
+
+NETWORKS = {
+    name: Network(name, kind, partial(layers.UNet, conv=conv))
+    for name, kind, conv in [
+        ("pixel", Grid, layers.PixelConv),
+        ("mask-channel", Grid, layers.MaskChannelConv),
+        ("partial", Grid, layers.PartialConv),
+        ("conformal", ConformalDisk, layers.PartialConv),
+        ("graph", Mesh, layers.GraphConv),
+        ("chebyshev", Mesh, layers.ChebyshevConv),
+        ("message", Mesh, layers.MessageConv),
+        ("kernel", Mesh, layers.KernelConv),
+    ]
+}

@@ -1,0 +1,99 @@
+"""Writes a comparison's results: as JSON, as CSV, and as one self-contained page."""
+
+import base64
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from meshconv.io.atomic import replacing
+from meshconv.study import figures, tables
+from meshconv.study.approach import Approach
+from meshconv.study.bench import Bench
+from meshconv.study.results import Results
+from meshconv.study.trial import Trial
+
+# The rows of pictures that each shape gets; a case takes one for its target and one for its labels.
+_ROWS = 4
+_MANY_SHAPES = 2
+
+
+def write_report(
+    folder: Path,
+    results: Results,
+    bench: Bench,
+    approaches: Sequence[Approach],
+    trials: Sequence[Trial],
+) -> None:
+    _write(folder / "results.json", json.dumps(asdict(results), indent=1, allow_nan=False))
+    _write(folder / "results.csv", _as_csv([*results.rows, *results.priors]))
+
+    pictures = []
+    firsts = [next(t for t in trials if t.approach == approach.name) for approach in approaches]
+    for key in firsts[0].pictures:
+        test, number = key.rsplit("/", 1)
+        cases = bench.task.tests[test][int(number)]
+        outputs = {
+            approach.name: (trial.pictures[key], bench.domain(cases, approach.kind))
+            for approach, trial in zip(approaches, firsts, strict=True)
+        }
+        per_case = (cases.target is not None) + (cases.labels is not None)
+        count = _ROWS // per_case if int(number) < _MANY_SHAPES else 1
+        figure = figures.gallery(bench, cases, outputs, count)
+        pictures.append((cases.name, _saved(figure, folder, f"shape-{len(pictures) + 1}")))
+
+    def grouped(rows: list[dict], key: str) -> list[tables.Table]:
+        names = dict.fromkeys(row[key] for row in rows)
+        return [tables.table(name, [row for row in rows if row[key] == name]) for name in names]
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("meshconv.study", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    charts = figures.charts(results, [approach.name for approach in approaches])
+    page = environment.get_template("report.html.jinja").render(
+        results=results,
+        settings=results.settings,
+        tests=tables.test_tables(results),
+        families=grouped(results.families, "family"),
+        floors=grouped(results.floors, "test"),
+        priors=tables.prior_table(results),
+        differences=tables.difference_table(results),
+        charts=_saved(charts, folder, "charts"),
+        pictures=pictures,
+    )
+    _write(folder / "report.html", page)
+
+
+def _write(path: Path, text: str) -> None:
+    with replacing(path) as draft:
+        draft.write_text(text, "utf-8", newline="")
+
+
+def _as_csv(rows: Sequence[dict]) -> str:
+    text = io.StringIO()
+    names = [
+        name for name in dict.fromkeys(key for row in rows for key in row) if name != "profile"
+    ]
+    writer = csv.DictWriter(text, names, extrasaction="ignore")
+    writer.writeheader()
+    for row in rows:
+        # The quote keeps a spreadsheet from running a test set's name as a formula.
+        formula = row["test"].startswith(tuple("=+-@\t\r"))
+        writer.writerow(row | {"test": "'" * formula + row["test"]})
+    return text.getvalue()
+
+
+def _saved(figure: Figure, folder: Path, name: str) -> str:
+    """Write the figure as PDF, and return it as a PNG for the page."""
+    with replacing(folder / "figures" / f"{name}.pdf") as draft:
+        figure.savefig(draft, dpi=200)
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
+    return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()

@@ -1,0 +1,153 @@
+"""From the scores of single cases to the table and the finding."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from meshconv.study.bench import Bench
+from meshconv.study.intervals import paired_interval
+from meshconv.study.scoring import BOUNDARY_LAYER
+from meshconv.study.trial import Trial
+
+Row = dict[str, Any]
+TITLES = {"iou": "IoU", "relative_l2": "relative L2 error", "boundary_l2": "boundary-layer error"}
+
+
+@dataclass
+class Results:
+    """What `results.json` holds. A score that a test set cannot give is None.
+
+    `rows` has one entry per approach and test set, without and with STD; `priors` the same for the
+    further priors, and `floors` for the truth sent to each approach's domain and back. `families`
+    splits the unseen rows, and `differences` sets each approach against the best on unseen shapes.
+    """
+
+    task: str
+    finding: str
+    rows: list[Row]
+    priors: list[Row]
+    floors: list[Row]
+    families: list[Row]
+    differences: list[Row]
+    trials: list[Row]
+    settings: Row
+    version: int = 1
+
+    def row(self, approach: str, test: str = "unseen") -> Row:
+        for row in (*self.rows, *self.priors):
+            if (row["approach"], row["test"]) == (approach, test):
+                return row
+        raise KeyError(f"There is no row for {approach!r} on {test!r}.")
+
+
+def summarise(bench: Bench, trials: Sequence[Trial]) -> Results:
+    groups: dict[tuple[str, str, str], list[tuple[Trial, Row]]] = defaultdict(list)
+    for trial in trials:
+        for record in trial.records:
+            groups[trial.approach, record["variant"], record["test"]].append((trial, record))
+    tables: dict[str, list[Row]] = defaultdict(list)
+    for (approach, variant, test), members in groups.items():
+        table = {"": "rows", "+std": "rows", "floor": "floors"}.get(variant, "priors")
+        name = approach if table == "floors" else approach + variant
+        tables[table].append({"approach": name, "test": test, **_means(members, variant)})
+        if (variant, test) == ("", "unseen"):
+            for family in dict.fromkeys(record["family"] for _, record in members):
+                own = [member for member in members if member[1]["family"] == family]
+                tables["families"].append({"approach": name, "family": family, **_means(own, "")})
+
+    unseen = {key[0]: members for key, members in groups.items() if key[1:] == ("", "unseen")}
+    differences = _differences(unseen)
+    task = bench.task
+    settings = asdict(bench.settings) | {
+        "boundary_layer": BOUNDARY_LAYER,
+        "device": str(bench.device),
+        "threads": torch.get_num_threads(),
+        "sizes": {
+            name: {"shapes": len(sets), "cases": sum(map(len, sets))}
+            for name, sets in {
+                "train": task.train,
+                "validation": task.validation,
+                **task.tests,
+            }.items()
+        },
+        "notes": list(task.notes),
+    }
+    return Results(
+        task.name,
+        _finding(tables["rows"], differences, bench.settings.seeds),
+        *(tables[name] for name in ("rows", "priors", "floors", "families")),
+        differences=differences,
+        trials=[{"approach": t.approach, "seed": t.seed, **t.facts} for t in trials],
+        settings=settings,
+    )
+
+
+def _means(members: Sequence[tuple[Trial, Row]], variant: str) -> Row:
+    records = [record for _, record in members]
+    row: Row = dict.fromkeys(TITLES)
+    for name in records[0]["scores"]:
+        values = np.array([case for record in records for case in record["scores"][name]])
+        # A thin shape has no points in the deeper bands of its profile.
+        row[name] = np.ma.masked_invalid(values).mean(0).tolist()
+    if variant == "floor":
+        return row
+    count = sum(len(next(iter(record["scores"].values()))) for record in records)
+    facts = [trial.facts for trial in {id(trial): trial for trial, _ in members}.values()]
+    timed = "train_seconds_through_prior" if "trained" in variant else "train_seconds"
+    return row | {
+        "cases": count // len(facts),
+        "weights": facts[0].get("weights"),
+        "sites": facts[0]["sites"],
+        "train_seconds": float(np.mean([fact.get(timed, 0) for fact in facts])),
+        "inference_seconds": sum(record["seconds"] for record in records) / count,
+    }
+
+
+def by_shape(members: Sequence[tuple[Trial, Row]], score: str) -> np.ndarray:
+    """The mean of a score for each seed and shape, (seeds, shapes)."""
+    means = defaultdict(list)
+    for trial, record in members:
+        means[trial.seed].append(np.mean(record["scores"][score]))
+    return np.array(list(means.values()))
+
+
+def _differences(unseen: dict[str, list[tuple[Trial, Row]]]) -> list[Row]:
+    rows = []
+    for score in (name for name in TITLES if name in unseen["no-data"][0][1]["scores"]):
+        tables = {approach: by_shape(members, score) for approach, members in unseen.items()}
+        sign = -1 if score == "iou" else 1
+        best, *others = sorted(tables, key=lambda approach: sign * tables[approach].mean())
+        for other in others:
+            mean, low, high = paired_interval(tables[other] - tables[best])
+            row = {"score": score, "approach": other, "best": best, "difference": mean}
+            bounds = [bound if np.isfinite(bound) else None for bound in (low, high)]
+            rows.append(row | {"interval": bounds, "clear": bool(low > 0 or high < 0)})
+    return rows
+
+
+def _finding(rows: Sequence[Row], differences: Sequence[Row], seeds: int) -> str:
+    if not differences:
+        return "Only no-data was run, so there is nothing to compare."
+    score, best = differences[0]["score"], differences[0]["best"]
+    ranked = [row for row in differences if row["score"] == score]
+    values = {row["approach"]: row[score] for row in rows if row["test"] == "unseen"}
+
+    def listed(names: Sequence[str]) -> str:
+        *first, last = (f"{name} ({values[name]:.3f})" for name in names)
+        return f"{', '.join(first)} and {last}" if first else last
+
+    level = [row["approach"] for row in ranked if not row["clear"]]
+    basis = "shapes and seeds" if seeds > 1 else "shapes, with one seed"
+    if level:
+        text = f"there is no clear winner in {TITLES[score]}: {listed([best, *level])} are level"
+    else:
+        text = f"{listed([best])} has the best {TITLES[score]}, ahead of {listed([ranked[0]['approach']])}"
+    text = f"On unseen shapes {text} by 95 % intervals over {basis}"
+    named = {best, *level} if level else {best, ranked[0]["approach"]}
+    if rest := [name for name in ("linear", "no-data") if name in values.keys() - named]:
+        text += f"; {listed(rest)} set{'s' * (len(rest) == 1)} the scale"
+    return text + "."

@@ -1,0 +1,92 @@
+"""Training cases as fields on their domains, and the loss on a batch of them."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from meshconv.domains import Domain, cross_entropy, relative_l2, stack
+from meshconv.study.task import Cases
+
+
+class Batch(NamedTuple):
+    domain: Domain
+    inputs: Tensor
+    target: Tensor | None
+    labels: Tensor | None
+
+    def loss(
+        self, output: Tensor, prior: Callable[[Tensor, Domain], Tensor] | None = None
+    ) -> Tensor:
+        """The relative L2 error of the first channels, plus the cross entropy of the rest."""
+        split = 0 if self.target is None else self.target.shape[1]
+        total = output.new_zeros(())
+        if self.target is not None:
+            total = total + relative_l2(output[:, :split], self.target, self.domain)
+        if self.labels is not None:
+            logits = output[:, split:] if prior is None else prior(output[:, split:], self.domain)
+            total = total + _LABEL_WEIGHT * cross_entropy(logits, self.labels, self.domain)
+        return total
+
+
+# Brings the two losses to about the same size.
+_LABEL_WEIGHT = 4.0
+
+
+class Samples:
+    """Every case of `groups` on its domain, held in half precision."""
+
+    def __init__(self, groups: Sequence[Cases], domains: Sequence[Domain]) -> None:
+        self.domains = list(domains)
+        self.index = [(g, case) for g, cases in enumerate(groups) for case in range(len(cases))]
+        self._fields = {
+            what: [_Compact(cases.on(what, d)) for cases, d in zip(groups, domains, strict=True)]
+            for what in ("inputs", "target", "labels")
+            if getattr(groups[0], what) is not None
+        }
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def scale(self, what: str) -> Tensor:
+        """The root mean square of each channel inside the domains, or 1 where that is zero."""
+        pairs = zip(self._fields[what], self.domains, strict=True)
+        squares = [d.mean(f[:64].movedim(-1, 1).double() ** 2).mean(0) for f, d in pairs]
+        scale = torch.stack(squares).mean(0).sqrt().float()
+        return scale.where(scale > 0, 1)
+
+    def batch(self, numbers: Sequence[int], device: torch.device) -> Batch:
+        chosen = [self.index[number] for number in numbers]
+        groups = {group for group, _ in chosen}
+        shared = len(groups) == 1
+        domain = (
+            self.domains[groups.pop()] if shared else stack([self.domains[g] for g, _ in chosen])
+        )
+
+        def padded(what: str) -> Tensor | None:
+            if what not in self._fields:
+                return None
+            fields = [self._fields[what][group][case] for group, case in chosen]
+            joined = fields[0].new_zeros(len(fields), *domain.shape, fields[0].shape[-1])
+            for row, field in zip(joined, fields, strict=True):
+                row[tuple(map(slice, field.shape))] = field
+            return joined.to(device).movedim(-1, 1)
+
+        inputs = padded("inputs")
+        assert inputs is not None
+        return Batch(domain.to(device), inputs, padded("target"), padded("labels"))
+
+
+class _Compact:
+    """A field with its channels last, each scaled to fit half precision whatever its unit."""
+
+    def __init__(self, field: Tensor) -> None:
+        self._values, self._scale = field.movedim(1, -1), None
+        if field.is_floating_point():
+            self._scale = self._values.flatten(0, -2).abs().amax(0).clamp(min=1e-30)
+            self._values = (self._values / self._scale).half()
+
+    def __getitem__(self, cases: int | slice) -> Tensor:
+        values = self._values[cases]
+        return values if self._scale is None else values.float() * self._scale

@@ -1,0 +1,96 @@
+"""Scores predictions on the same fine points, whatever domain they were made on."""
+
+import numpy as np
+import shapely
+import torch
+from torch import Tensor
+
+from meshconv.domains import Domain, Grid, transfer
+from meshconv.study.task import Cases, Task
+
+BOUNDARY_LAYER = 0.06
+"""The width of the boundary layer, over √area."""
+DEPTHS = (0.0, 0.015, 0.03, BOUNDARY_LAYER, 0.1, 0.15, 0.22, 0.32)
+"""Where the bands of the error profile begin, as distances from the boundary over √area."""
+Scores = dict[str, np.ndarray]
+
+
+class Scorer:
+    """Per case: the IoU over the classes other than the background, and errors of the target.
+
+    `relative_l2` is the root mean square error over that of the truth. `boundary_l2` takes the
+    error in the boundary layer alone, over the same denominator, since the truth may be zero there.
+    """
+
+    def __init__(self, task: Task, cases: Cases, fine: Grid) -> None:
+        self.cases, self.fine, self._split = cases, fine, task.target_channels
+        self._classes = len(task.classes)
+        part = fine.parts[0]
+        self._points = (part.positions + part.centre)[part.weights > 0]
+        self.target = None if cases.target is None else cases.at("target", self._points)
+        self.labels = None if cases.labels is None else cases.at("labels", self._points)[:, 0]
+        self._truths: dict[Domain, Tensor] = {}
+
+        def depths() -> Tensor:
+            distances = shapely.distance(shapely.points(self._points), cases.outline.boundary)
+            return torch.from_numpy(distances / np.sqrt(cases.outline.area))
+
+        bands = torch.bucketize(fine.cached("depths", depths), torch.tensor(DEPTHS[1:]).double())
+        self._bands = torch.nn.functional.one_hot(bands, len(DEPTHS)).float()
+
+    def __call__(self, output: Tensor, domain: Domain) -> Scores:
+        """`output` holds the target's channels, then a logit or score for each class."""
+        output, domain = output.float().cpu(), domain.to("cpu")
+        values = domain.cached(self.fine, lambda: domain.sampler(self._points))(output)
+        scores = {}
+        if self.labels is not None:
+            scores["iou"] = mean_iou(
+                top_class(values[:, self._split :]), self.labels, self._classes
+            )
+        if self.target is not None:
+            size = self.target.square().sum(1).mean(1, keepdim=True)
+            errors = (values[:, : self._split] - self.target).square().sum(1) @ self._bands
+            errors, counts = errors / size.where(size > 0, 1), self._bands.sum(0)
+            layer = slice(DEPTHS.index(BOUNDARY_LAYER))
+            scores["relative_l2"] = (errors.sum(1) / counts.sum()).sqrt()
+            scores["boundary_l2"] = (errors[:, layer].sum(1) / counts[layer].sum()).sqrt()
+            scores["profile"] = (errors / counts).sqrt()
+
+        def labels_at(points: np.ndarray) -> Tensor:
+            return top_class(domain.sample(output[:, self._split :], points))
+
+        scores |= {name: score(labels_at) for name, score in self.cases.scores.items()}
+        return {name: np.asarray(values, np.float64) for name, values in scores.items()}
+
+    def truth(self, domain: Domain) -> Tensor:
+        """The truth, averaged onto a domain: the output of an approach that makes no mistake."""
+        if domain not in self._truths:
+            self._truths[domain] = self._averaged(domain)
+        return self._truths[domain]
+
+    def _averaged(self, domain: Domain) -> Tensor:
+        count, parts = len(self.cases), []
+        if self._split:
+            known = self.cases.target is not None
+            blank = torch.zeros(count, self._split, *self.fine.shape)
+            parts.append(self.cases.on("target", self.fine) if known else blank)
+        if self._classes:
+            names = torch.arange(self._classes).view(-1, 1, 1)
+            parts.append((self.cases.on("labels", self.fine) == names).float())
+        return transfer(torch.cat(parts, dim=1), self.fine, domain.to("cpu"), conservative=True)
+
+
+def top_class(scores: Tensor) -> Tensor:
+    """argmax over axis 1, which torch is slow to take over a few channels."""
+    best, labels = scores[:, 0], torch.zeros_like(scores[:, 0], dtype=torch.uint8)
+    for label in range(1, scores.shape[1]):
+        labels.masked_fill_(scores[:, label] > best, label)
+        best = torch.maximum(best, scores[:, label])
+    return labels
+
+
+def mean_iou(labels: Tensor, truth: Tensor, classes: int) -> Tensor:
+    """For (..., count) labels at points of equal weight; 1 if neither has any foreground."""
+    pairs = [(labels == label, truth == label) for label in range(1, classes)]
+    ratios = [(a & b).count_nonzero(-1) / (a | b).count_nonzero(-1) for a, b in pairs]
+    return torch.stack(ratios).nanmean(0).nan_to_num(1.0)

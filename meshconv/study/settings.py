@@ -1,0 +1,39 @@
+"""How much effort a comparison gets. Every approach gets the same."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The size of the domains, the networks and their training.
+
+    - `across`: the spacing is √area over this, so that a domain has about its square in sites.
+    - `width`: of the plain pixel U-Net. Every other network is sized to as many weights.
+    - `through_prior`: the last fraction of the steps is run a second time, through STD.
+    - `scoring_across`: the same as `across`, for the points on which everything is scored.
+    - `networks`: those that run unless others are named.
+    """
+
+    across: int = 40
+    width: int = 16
+    levels: int = 4
+    steps: int = 1200
+    batch: int = 16
+    learning_rate: float = 0.004
+    through_prior: float = 0.05
+    scoring_across: int = 112
+    seeds: int = 1
+    networks: tuple[str, ...] = ("pixel", "mask-channel", "partial", "conformal", "graph", "kernel")
+
+    def __post_init__(self) -> None:
+        for name in ("across", "width", "levels", "steps", "batch", "scoring_across", "seeds"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"The {name} must be at least 1, not {getattr(self, name)}.")
+
+
+_ALL = (*Settings.networks[:-1], "chebyshev", "message", "kernel")
+PRESETS = {
+    "smoke": Settings(16, 8, 3, steps=20, batch=8, scoring_across=32, networks=_ALL),
+    "quick": Settings(),
+    "full": Settings(56, 24, steps=12_000, batch=32, scoring_across=160, seeds=3, networks=_ALL),
+}

@@ -1,0 +1,82 @@
+"""The results as tables of text, for the report and the terminal alike."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from meshconv.study.results import Results, Row
+
+_SCORES = {"iou": "IoU", "relative_l2": "L2", "boundary_l2": "boundary L2"}
+_COSTS = {
+    "weights": ("weights", "{:,}", 1),
+    "sites": ("sites", "{:,.0f}", 1),
+    "train_seconds": ("training s", "{:.0f}", 1),
+    "inference_seconds": ("ms a case", "{:.2f}", 1000),
+}
+_NOT_SCORES = {"approach", "test", "family", "cases", "profile", *_COSTS}
+
+
+class Table(NamedTuple):
+    """`best` holds the (row, column) of the best score in each column."""
+
+    title: str
+    header: list[str]
+    cells: list[list[str]]
+    best: set[tuple[int, int]]
+
+
+def test_tables(results: Results) -> list[Table]:
+    """One per test set, the unseen shapes first."""
+    tests = dict.fromkeys(["unseen", *(row["test"] for row in results.rows)])
+    return [
+        table(test, [row for row in results.rows if row["test"] == test], costs=test == "unseen")
+        for test in tests
+    ]
+
+
+def table(title: str, rows: Sequence[Row], costs: bool = False) -> Table:
+    scores = [key for key, value in rows[0].items() if key not in _NOT_SCORES and value is not None]
+    columns = {key: (_SCORES.get(key, key), "{:.3f}", 1) for key in scores} | (
+        _COSTS if costs else {}
+    )
+    cells = [
+        [row["approach"]]
+        + [
+            "" if row[k] is None else form.format(row[k] * unit)
+            for k, (_, form, unit) in columns.items()
+        ]
+        for row in rows
+    ]
+    best = set()
+    for column, key in enumerate(scores, 1):
+        texts = [line[column] for line in cells]
+        top = (min if key.endswith("l2") else max)(texts, key=float)
+        best |= {(row, column) for row, text in enumerate(texts) if text == top}
+    return Table(title, ["approach", *(name for name, _, _ in columns.values())], cells, best)
+
+
+def prior_table(results: Results) -> Table | None:
+    """The IoU on unseen shapes, with a row for each prior and a column for each network."""
+    found: dict[str, dict[str, float]] = {}
+    networks = [row["approach"] for row in results.floors if row["test"] == "unseen"]
+    for row in (*results.rows, *results.priors):
+        network, _, prior = row["approach"].partition("+")
+        if row["test"] == "unseen" and network in networks and row["iou"] is not None:
+            found.setdefault(prior or "softmax", {})[network] = row["iou"]
+    order = sorted(found, key=lambda prior: "oracle" in prior)
+    cells = [[prior, *(f"{found[prior][name]:.3f}" for name in networks)] for prior in order]
+    return Table("IoU on unseen shapes", ["prior", *networks], cells, set()) if cells else None
+
+
+def difference_table(results: Results) -> Table:
+    cells = [
+        [
+            f"{row['approach']} − {row['best']}",
+            _SCORES[row["score"]],
+            f"{row['difference']:+.3f}",
+            "" if None in row["interval"] else "{:+.3f} to {:+.3f}".format(*row["interval"]),
+            "yes" if row["clear"] else "no",
+        ]
+        for row in results.differences
+    ]
+    header = ["approaches", "score", "difference", "95 % interval", "clear"]
+    return Table("Against the best, on unseen shapes", header, cells, set())

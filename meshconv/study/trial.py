@@ -1,0 +1,139 @@
+"""One approach with one seed: fitted, then scored on every test set with and without the priors."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from meshconv.domains import Domain, Mesh
+from meshconv.priors import STD, estimate_centers
+from meshconv.study.approach import Approach, Fitted, Predictor
+from meshconv.study.bench import Bench
+from meshconv.study.task import Cases
+
+STRENGTHS = (0.4, 1.5, 4.0)
+"""Of STD, tried on the validation shapes for every approach alike."""
+PICTURED_CASES = 4
+_CENTERS = 3
+# Each gives what the prior is told, and whether that is taken from the truth.
+CONSTRAINTS = {
+    "+std+volume": (("volumes",), False),
+    "+std+star": (("centers",), False),
+    "+std+volume+star": (("volumes", "centers"), False),
+    "+std+volume (oracle)": (("volumes",), True),
+    "+std+star (oracle)": (("centers",), True),
+    "+std+volume+star (oracle)": (("volumes", "centers"), True),
+}
+
+
+@dataclass
+class Trial:
+    """`records` hold a score per case for each variant, test set and shape. The variant is "" for
+    the approach itself, "floor" for the truth on its domain, or the name of a prior."""
+
+    approach: str
+    seed: int
+    facts: dict[str, Any]
+    records: list[dict[str, Any]] = field(default_factory=list)
+    pictures: dict[str, Tensor] = field(default_factory=dict)
+
+
+def test_cases(bench: Bench, approach: Approach) -> Iterator[tuple[str, int, Cases, Domain]]:
+    tests = dict(bench.task.tests)
+    if approach.learns and approach.kind is Mesh:
+        tests["remeshed"] = tests["unseen"]
+    for test, groups in tests.items():
+        for number, cases in enumerate(groups):
+            domain = bench.domain(cases, approach.kind, remeshed=test == "remeshed")
+            yield test, number, cases, domain.to(bench.device)
+
+
+@torch.no_grad()
+def evaluate(
+    bench: Bench, approach: Approach, fitted: Fitted, seed: int, advance: Callable[[], None]
+) -> Trial:
+    trial, split = Trial(approach.name, seed, dict(fitted.facts)), bench.task.target_channels
+    prior = None
+    if bench.task.classes and approach.takes_prior:
+        trial.facts["std_strength"] = _tune_strength(bench, approach, fitted.predict)
+        prior = STD(trial.facts["std_strength"]).to(bench.device)
+    sites = []
+    for test, number, cases, domain in test_cases(bench, approach):
+        scorer = bench.scorer(cases)
+        fitted.predict(cases, domain)  # Builds the operators, which are not timed.
+        output, seconds = _timed(fitted.predict, cases, domain)
+        outputs = {"": (output, seconds)}
+        if prior is not None:
+            told: dict[str, dict[str, Tensor]] = {"+std": {}}
+            if test == "unseen" and approach.learns:
+                told |= _constraints(output[:, split:], scorer.truth(domain)[:, split:], domain)
+            prior(output[:1, split:].to(bench.device), domain)
+            for variant, options in told.items():
+                result, extra = _timed(_apply, prior, output, split, domain, **options)
+                outputs[variant] = (result, seconds + extra)
+        if fitted.through_prior is not None and test != "remeshed":
+            twin, seconds = _timed(fitted.through_prior, cases, domain)
+            result, extra = _timed(_apply, STD().to(bench.device), twin, split, domain)
+            outputs["+std (trained through)"] = (result, seconds + extra)
+        if approach.learns and test in ("unseen", "remeshed"):
+            outputs["floor"] = (scorer.truth(domain), 0.0)
+        for variant, (result, seconds) in outputs.items():
+            scores = {name: values.tolist() for name, values in scorer(result, domain).items()}
+            place = {"test": test, "shape": number, "name": cases.name, "family": cases.family}
+            trial.records.append(
+                {"variant": variant, **place, "seconds": seconds, "scores": scores}
+            )
+        if cases.pictured and test != "remeshed":
+            trial.pictures[f"{test}/{number}"] = output[:PICTURED_CASES].cpu()
+        if test == "seen" or (test == "unseen" and not isinstance(cases.shape, Mesh)):
+            sites.append(int(domain.inside.sum()))
+        advance()
+    trial.facts["sites"] = float(np.mean(sites)) if sites else None
+    return trial
+
+
+def _timed(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> tuple[Tensor, float]:
+    start = time.perf_counter()
+    result = function(*args, **kwargs)
+    if result.is_cuda:
+        torch.cuda.synchronize()
+    return result, time.perf_counter() - start
+
+
+def _apply(prior: STD, output: Tensor, split: int, domain: Domain, **told: Tensor) -> Tensor:
+    output = output.to(domain.device)
+    logits = prior.log_probabilities(output[:, split:], domain, **told)
+    # Scores are interpolated between sites, where a class that is ruled out must not swamp the rest.
+    return torch.cat([output[:, :split], logits.clamp(min=-20)], dim=1)
+
+
+def _constraints(logits: Tensor, truth: Tensor, domain: Domain) -> dict[str, dict[str, Tensor]]:
+    def measured(shares: Tensor, scores: Tensor) -> dict[str, Tensor]:
+        volumes = domain.mean(shares)
+        centers = estimate_centers(scores, domain, count=_CENTERS)
+        # The background takes what is left, and has no shape of its own.
+        volumes[:, 0], centers[:, 0] = torch.nan, torch.nan
+        return {"volumes": volumes, "centers": centers}
+
+    truth = truth.to(logits.device)
+    found = {False: measured(logits.softmax(1), logits), True: measured(truth, 10 * truth)}
+    return {
+        variant: {name: found[oracle][name] for name in names}
+        for variant, (names, oracle) in CONSTRAINTS.items()
+    }
+
+
+def _tune_strength(bench: Bench, approach: Approach, predict: Predictor) -> float:
+    found = defaultdict(list)
+    for cases in bench.task.validation:
+        domain = bench.domain(cases, approach.kind).to(bench.device)
+        output, split = predict(cases, domain), bench.task.target_channels
+        for strength in STRENGTHS:
+            result = _apply(STD(strength).to(bench.device), output, split, domain)
+            found[strength].extend(bench.scorer(cases)(result, domain)["iou"])
+    return max(STRENGTHS, key=lambda strength: np.mean(found[strength]))
