@@ -2,12 +2,18 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from meshconv.ops.fusion import KERNEL_DEVICES, differentiate_plainly
+from meshconv.ops.rows import run_rows
+
 # Axes up to this long are blurred by one dense matrix, and longer ones block by block.
 _DENSE_LENGTH = 160
+# Beyond this many taps to each side, matrix products beat the CPU kernel.
+_KERNEL_RADIUS = 32
 
 
 def gaussian_blur(widths: Tensor, shape: tuple[int, ...]) -> Callable[[Tensor], Tensor]:
@@ -16,6 +22,76 @@ def gaussian_blur(widths: Tensor, shape: tuple[int, ...]) -> Callable[[Tensor], 
     `widths` holds standard deviations in lattice steps, (1 or batch, 1 or channels, axes). Taps are
     kept until they fall below rounding, since a Gaussian cut off early is not positive definite.
     """
+    radius = _radius(widths)
+    fits = widths.dtype == torch.float32 and widths.device.type in KERNEL_DEVICES
+    if not fits or radius > _KERNEL_RADIUS or len(shape) not in (2, 3):
+        return _by_matrices(widths, shape)
+    taps = _taps(widths.detach(), torch.arange(-radius, radius + 1))
+    return lambda x: _Blur.apply(x, widths, taps)
+
+
+class _Blur(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, widths: Tensor, taps: Tensor) -> Tensor:
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, widths)
+        ctx.taps = taps
+        return _convolve(x, taps)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (x, widths), taps = ctx.saved_tensors, ctx.taps
+        if x is None:
+            return _Blur.apply(gradient, widths, taps), None, None
+        if torch.is_grad_enabled():
+            return differentiate_plainly(
+                lambda x, widths, _: _by_matrices(widths, x.shape[2:])(x),
+                (x, widths, taps),
+                ctx.needs_input_grad,
+                gradient,
+            )
+        squares = (torch.arange(taps.shape[-1]) - taps.shape[-1] // 2) ** 2
+        slopes = taps * (squares - (taps * squares).sum(-1, keepdim=True)) / widths[..., None] ** 3
+        axes = torch.eye(taps.shape[2], dtype=torch.bool)[..., None]
+        changes = [(gradient * _convolve(x, slopes.where(a, taps))).flatten(2).sum(2) for a in axes]
+        return _convolve(gradient, taps), torch.stack(changes, -1).sum_to_size(widths.shape), None
+
+
+def _convolve(x: Tensor, taps: Tensor) -> Tensor:
+    from meshconv.ops.smoothing_cpu import blur
+
+    fields = (max(len(x), len(taps)), x.shape[1])
+    shares = math.gcd(math.prod(fields), 6 * torch.get_num_threads())
+    volume = (1, *x.shape[2:])[-3:]
+    source = x.expand(*fields, *x.shape[2:]).contiguous()
+    result = torch.empty_like(source)
+    every = taps.expand(*fields, -1, -1).contiguous().view(shares, -1, *taps.shape[2:])
+    run_rows(blur, source.view(shares, -1, *volume), every, result.view(shares, -1, *volume))
+    return result
+
+
+def _cutoff(widths: Tensor) -> float:
+    return math.sqrt(-2 * math.log(torch.finfo(widths.dtype).eps))
+
+
+def _radius(widths: Tensor) -> int:
+    return math.floor(_cutoff(widths) * float(widths.detach().max()))
+
+
+def _taps(widths: Tensor, offsets: Tensor) -> Tensor:
+    """The Gaussian of each width at whole offsets, (*widths.shape, offsets)."""
+    cutoff = _cutoff(widths)
+
+    def gaussian(offsets: Tensor) -> Tensor:
+        scaled = (offsets / widths[..., None]).abs()
+        return torch.exp(-0.5 * scaled.clamp(max=cutoff) ** 2) * (scaled < cutoff)
+
+    # From two steps on, the sum of the taps is the integral to rounding.
+    mass = gaussian(torch.arange(-17, 18, device=widths.device)).sum(-1)
+    mass = mass.where(widths < 2, math.sqrt(2 * math.pi) * widths)
+    return gaussian(offsets) / mass[..., None]
+
+
+def _by_matrices(widths: Tensor, shape: tuple[int, ...]) -> Callable[[Tensor], Tensor]:
     bands = [_band(widths[..., axis], length) for axis, length in enumerate(shape)]
 
     def blur(x: Tensor) -> Tensor:
@@ -29,21 +105,11 @@ def gaussian_blur(widths: Tensor, shape: tuple[int, ...]) -> Callable[[Tensor], 
 
 def _band(width: Tensor, length: int) -> Tensor:
     """The matrix that takes a block of the axis, with its margins, to the blurred block."""
-    cutoff = math.sqrt(-2 * math.log(torch.finfo(width.dtype).eps))
-    radius = math.ceil(cutoff * float(width.detach().max()))
+    radius = _radius(width)
     dense = length <= max(_DENSE_LENGTH, 4 * radius)
     block, margin = (length, 0) if dense else (max(32, radius), radius)
-
-    def gaussian(offsets: Tensor) -> Tensor:
-        scaled = (offsets / width[..., None]).abs()
-        return torch.exp(-0.5 * scaled.clamp(max=cutoff) ** 2) * (scaled < cutoff)
-
     offsets = torch.arange(block + 2 * margin, device=width.device)
-    # From two steps on, the sum of the taps is the integral to rounding.
-    mass = gaussian(torch.arange(-17, 18, device=width.device)).sum(-1)
-    mass = mass.where(width < 2, math.sqrt(2 * math.pi) * width)
-    taps = gaussian(offsets) / mass[..., None]
-    return taps[..., (offsets[:, None] - margin - offsets[:block]).abs()]
+    return _taps(width, offsets)[..., (offsets[:, None] - margin - offsets[:block]).abs()]
 
 
 def _blur_last_axis(x: Tensor, band: Tensor) -> Tensor:

@@ -3,21 +3,21 @@
 import numpy as np
 from numba import njit, prange
 
+from meshconv.ops.elementary import exp
+
 TILE = 256  # sites at a time, so that every pass over them stays in the first-level cache
 MAX_ITERATIONS = 500
 RIDGE = 1e-11  # keeps the gradient finite where every site is saturated
 FAST = {"contract", "reassoc", "nsz", "arcp"}
 
 
-@njit(cache=True, inline="always", fastmath={"contract"})
-def _exp(x: float) -> float:
-    """exp(x) to 1e-13 for x ≤ 0, and 0 below −80. Unlike the C library's, it vectorises."""
-    t = max(x, -80.0) * (1 / 256)
-    y = 1 / 720 + t * (1 / 5040 + t * (1 / 40320 + t * (1 / 362880)))
-    y = 1 + t * (1 + t * (1 / 2 + t * (1 / 6 + t * (1 / 24 + t * (1 / 120 + t * y)))))
-    for _ in range(8):
-        y *= y
-    return y if x > -80 else 0.0
+# Without "reassoc", which would undo the rounding inside `exp`.
+@njit(cache=True, fastmath={"contract"})
+def _exponentiate(u: np.ndarray, top: np.ndarray, total: np.ndarray, size: int) -> None:
+    for c in range(len(u)):
+        for i in range(size):
+            u[c, i] = exp(u[c, i] - top[i])
+            total[i] += u[c, i]
 
 
 @njit(cache=True, fastmath=FAST, error_model="numpy")
@@ -38,10 +38,7 @@ def _evaluate(
             for i in range(size):
                 u[c, i] = row[i] + shift
                 top[i] = max(top[i], u[c, i])
-        for c in range(classes):
-            for i in range(size):
-                u[c, i] = _exp(u[c, i] - top[i])
-                total[i] += u[c, i]
+        _exponentiate(u, top, total, size)
         for i in range(size):
             total[i] = 1 / total[i]
         for c in range(classes):
@@ -75,7 +72,7 @@ def _dual(scores: np.ndarray, weights: np.ndarray, bounds: np.ndarray, shifts: n
         for c in range(classes):
             top = max(top, scores[c, i] + shifts[c])
         for c in range(classes):
-            total += _exp(scores[c, i] + shifts[c] - top)
+            total += exp(scores[c, i] + shifts[c] - top)
         value -= weights[i] * (top + np.log(total))
     return value
 

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from meshconv.ops.volume import volume_softmax
 from meshconv.priors.energy import Energy
+from meshconv.priors.plain import plain_scores
 from meshconv.priors.star import Stars
 from meshconv.priors.volume import restore
 
@@ -18,18 +19,19 @@ ROUNDING = {torch.float32: 2e-7, torch.float64: 1e-13}
 
 
 class Iterate(NamedTuple):
-    """Probabilities, and the scores whose softmax they are or were before their last mending."""
+    """Probabilities, which are softmax(scores + shifts) or were before they were mended."""
 
     probabilities: Tensor
     scores: Tensor
+    shifts: Tensor
 
     @classmethod
     def of(cls, scores: Tensor) -> Iterate:
-        return cls(scores.softmax(1), scores)
+        return cls(scores.softmax(1), scores, scores.new_zeros(()))
 
     def log_probabilities(self) -> Tensor:
         tiny = 1e-20
-        from_scores = self.scores.log_softmax(1).clamp(max=np.log(tiny))
+        from_scores = (self.scores + self.shifts).log_softmax(1).clamp(max=np.log(tiny))
         return (
             self.probabilities.clamp(min=tiny).log().where(self.probabilities > tiny, from_scores)
         )
@@ -39,15 +41,15 @@ class Constraints:
     """Volumes and stars for one batch. It keeps their dual variables from one step to the next."""
 
     def __init__(self, energy: Energy, bounds: Tensor | None, centres: np.ndarray | None) -> None:
-        start, self.bounds, self.stars = energy.start, bounds, None
+        start, self.bounds, self.stars = energy.start(), bounds, None
         absent = torch.zeros(start.shape[:2], dtype=torch.bool)
+        self.shifts = torch.zeros(absent.shape, dtype=torch.float64)
         if bounds is not None:
             fractions = energy.domain.field(
                 "fractions", lambda part: part.weights / part.weights.sum(), torch.float64
             ).flatten(1)
             self.fractions = fractions.to(start)
             self.weights = fractions.cpu().expand(len(start), -1)
-            self.shifts = torch.zeros(absent.shape, dtype=torch.float64)
             absent = bounds[..., 1] == 0
         # No finite shift empties a class, so one without volume starts far below all others.
         self.absent = absent[..., None].to(start.device) if absent.any() else None
@@ -55,7 +57,7 @@ class Constraints:
             with torch.no_grad():
                 scores = self._without_absent(energy.scores(self._without_absent(start).softmax(1)))
             stars = Stars(centres, energy.domain, scores, absent)
-            self.stars = stars if stars.classes else None
+            self.stars = stars if len(stars.classes) else None
         if self.stars and bounds is not None:
             self._meet_volumes(self._without_absent(start))
 
@@ -67,22 +69,21 @@ class Constraints:
     def step(self, scores: Tensor) -> Iterate:
         scores = self._without_absent(scores)
         if self.stars:
-            shifts = None if self.bounds is None else self.shifts.to(scores)[..., None]
-            scores = self.stars.sweep(scores, shifts)
+            scores = self.stars.sweep(scores, self.shifts)
         return Iterate.of(scores) if self.bounds is None else self._meet_volumes(scores)
 
     def mend(self, iterate: Iterate) -> Iterate:
         """The iterate, moved onto the constraints that one pass over each has left slightly off."""
         assert self.stars
-        u = self.stars.trim(*iterate)
+        u = self.stars.trim(iterate.probabilities)
         if self.bounds is not None:
             u = restore(u, self.fractions, self.bounds, self.stars.strict)
-        return Iterate(u, iterate.scores)
+        return iterate._replace(probabilities=u)
 
     def _meet_volumes(self, scores: Tensor) -> Iterate:
         assert self.bounds is not None
         u, self.shifts = volume_softmax(scores, self.weights, self.bounds, self.shifts)
-        return Iterate(u, scores + self.shifts.to(scores)[..., None])
+        return Iterate(u, scores, self.shifts.to(scores)[..., None])
 
     def _without_absent(self, scores: Tensor) -> Tensor:
         if self.absent is None:
@@ -95,8 +96,10 @@ def descend(
     energy: Energy, steps: int, bounds: Tensor | None, centres: np.ndarray | None
 ) -> Iterate:
     """The result of `steps` steps from the constrained softmax of the logits."""
+    if bounds is None and centres is None:
+        return Iterate.of(plain_scores(energy, steps))
     constraints = Constraints(energy, bounds, centres)
-    best = iterate = constraints.step(energy.start)
+    best = iterate = constraints.step(energy.start())
     if constraints.exact:
         for _ in range(steps):
             iterate = constraints.step(energy.scores(iterate.probabilities))
@@ -111,7 +114,7 @@ def descend(
     for _ in range(steps):
         iterate = constraints.step(energy.scores(iterate.probabilities))
         reached = level(iterate)
-        worse = reached > lowest + ROUNDING[energy.start.dtype] * lowest.abs()
+        worse = reached > lowest + ROUNDING[energy.offset.dtype] * lowest.abs()
         lowest = lowest.where(worse, reached)
         if not worse.any():
             best = iterate

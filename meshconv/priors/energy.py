@@ -26,25 +26,30 @@ class Energy:
         temperature: Tensor,
     ) -> None:
         self.domain, self.temperature, self.symmetric = domain, temperature, symmetric
-        self.start = logits.flatten(2) / temperature
+        self.logits = logits.flatten(2)
         self.smoother = domain.smoother(length)
         self.gain = (strength / temperature)[..., None]
         self.edges = None if edges is None else edges.flatten(2)
         if self.edges is not None and symmetric:
             positive = self.edges > 0  # the root has no slope at zero
             self.edges = self.edges.where(positive, 1).sqrt().where(positive, 0)
-        ones = self.start.new_ones(*length.shape, self.start.shape[2])
+        self.learnt = any(x is not None and x.requires_grad for x in (self.gain, length, edges))
+        ones = logits.new_ones(*length.shape, self.logits.shape[2])
         if self.edges is None:
-            self.offset = self.start - self.gain * self.smooth(ones)
+            wall = self.smooth(ones)
         else:
-            wall = self.smooth(ones * self.edges if symmetric else ones)
-            self.offset = self.start - self.gain * self.edges * wall
+            wall = self.edges * self.smooth(ones * self.edges if symmetric else ones)
+        self.offset = self.start() - self.gain * wall
+
+    def start(self) -> Tensor:
+        """o/ε."""
+        return self.logits / self.temperature
 
     def smooth(self, x: Tensor) -> Tensor:
         return self.smoother(x.unflatten(2, self.domain.shape)).flatten(2)
 
     def attraction(self, u: Tensor) -> Tensor:
-        """(a·k∗(b·u) + b·k∗(a·u)) / 2."""
+        """(a·k∗(b·u) + b·k∗(a·u)) / 2, which is self-adjoint under the weights."""
         if self.edges is None:
             return self.smooth(u)
         if self.symmetric:

@@ -7,7 +7,7 @@ from torch import Tensor
 from meshconv.domains.domain import Domain
 from meshconv.priors.dynamics import Iterate
 from meshconv.priors.energy import Energy
-from meshconv.priors.star import site_sizes
+from meshconv.priors.wedges import site_sizes
 
 
 def dual_ascent(
@@ -18,10 +18,10 @@ def dual_ascent(
     Volume: q ← q + ε(ln V − ln ∫u). Star: r ← max(0, r − τ s·∇u), where s points to the centre and
     τ is ε times the squared size of a site. Both are kept divided by ε.
     """
-    domain, iterate = energy.domain, Iterate.of(energy.start)
-    shifts, flow = energy.start.new_zeros(()), energy.start.new_zeros(())
+    domain, iterate = energy.domain, Iterate.of(energy.start())
+    shifts, flow = energy.offset.new_zeros(2)
     if centres is not None:
-        inward = _inward(centres, domain).to(energy.start)
+        inward = _inward(centres, domain).to(energy.offset)
         rate = domain.field("site sizes", site_sizes).flatten(2) ** 2
     for _ in range(steps):
         scores = energy.scores(iterate.probabilities)

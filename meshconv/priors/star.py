@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 
 from meshconv.domains.domain import Domain, as_array
-from meshconv.domains.part import Part
-from meshconv.domains.pixels import Pixels
-from meshconv.ops.isotonic import Forest, isotonic_correction, lower_envelope
-from meshconv.ops.rows import on_cpu, run_rows
+from meshconv.ops.rows import run_rows
 from meshconv.priors.arguments import per_class
+from meshconv.priors.wedges import wedge_forest
 
 # A rise this small is rounding. Mending it would put a floor under tiny probabilities.
 ROUNDING = {torch.float32: 5e-7, torch.float64: 1e-13}
@@ -36,35 +34,25 @@ def checked_centres(centers: Any, logits: Tensor, domain: Domain) -> np.ndarray:
     return np.where(np.isnan(centres).any(-1, keepdims=True), np.nan, centres)
 
 
-def site_sizes(part: Part) -> np.ndarray:
-    """The side of a square or cube with each site's weight."""
-    return part.cached("site sizes", lambda: part.weights ** (1 / part.rank))
-
-
-def stretch(part: Part) -> np.ndarray:
-    """The factors per axis that make voxels cubes, and keep volumes and straight lines."""
-    return (
-        part.spacing / np.abs(part.steps) if isinstance(part, Pixels) else np.ones_like(part.centre)
-    )
-
-
 class Stars:
     """The star-shaped classes of a batch, each with its sites ordered along the rays.
 
     Fields are (batch, classes, sites). `scores` only settles the order of sites that lie side by
-    side, and `absent` marks the classes that have no volume.
+    side, and `absent` marks the classes that have no volume. The work is done on the CPU.
     """
 
     def __init__(self, centres: np.ndarray, domain: Domain, scores: Tensor, absent: Tensor) -> None:
-        present = ~absent.cpu().numpy()
+        present = ~absent.numpy()
         starred = np.isfinite(centres[..., 0]).any(-1) & present
         starred &= present.sum(1, keepdims=True) > 1
-        self.classes = np.flatnonzero(starred.any(0)).tolist()
-        self.forests = {}
-        for c in self.classes:
-            others = scores.detach()[:, [k for k in range(scores.shape[1]) if k != c]]
-            own = np.where(starred[:, c, None, None], centres[:, c], np.nan)
-            self.forests[c] = _forest(own, domain, scores[:, c] - _log_sum(others.unbind(1)))
+        self.classes = np.flatnonzero(starred.any(0))
+        if not len(self.classes):
+            return
+        centres = np.where(starred[..., None, None], centres, np.nan)[:, self.classes]
+        odds = [scores[:, c] - _others(scores, c).logsumexp(1) for c in self.classes]
+        self.forest = wedge_forest(centres, domain, torch.stack(odds, dim=1))
+        self.corrections = torch.zeros(*centres.shape[:2], scores.shape[2], dtype=scores.dtype)
+
         crowded = np.flatnonzero(~(present & ~starred).any(1))
         if len(crowded):
             starred[crowded, present[crowded].argmax(1)] = False
@@ -73,74 +61,75 @@ class Stars:
                 "only roughly star-shaped. Give the background NaN for its centre.",
                 stacklevel=2,
             )
-        self.strict = torch.from_numpy(starred).to(scores.device)
-        self.free = torch.from_numpy(present & ~starred).to(scores.device)
-        self.corrections: dict[int, Tensor] = {}
+        rows = np.zeros(starred.shape, np.int64)
+        rows[:, self.classes] = np.arange(len(self.forest.counts)).reshape(len(rows), -1)
+        self.rows = np.where(starred, rows, np.where(present, -1, -2))
+        self.strict = torch.from_numpy(starred)
 
-    def sweep(self, scores: Tensor, shifts: Tensor | None = None) -> Tensor:
+    def sweep(self, scores: Tensor, shifts: Tensor) -> Tensor:
         """The scores after one pass, which makes each class in turn star-shaped against the rest.
 
-        It is a block ascent on the dual, and goes on from the corrections of the last pass. For
-        a single class it is exact. `shifts` (batch, classes, 1) count but are not added.
+        It is a block ascent on the dual, and goes on from the corrections of the last pass. For a
+        single class it is exact. The volume `shifts` count, but are not added to the result.
         """
-        plain = list(scores.unbind(1))
+        corrected, self.corrections = _Sweep.apply(
+            scores.cpu().contiguous(), shifts, self.corrections, self.classes, self.forest
+        )
+        return corrected.to(scores.device)
 
-        def current(c: int, corrected: bool = True) -> Tensor:
-            score = plain[c] if shifts is None else plain[c] + shifts[:, c]
-            return score + self.corrections[c] if corrected and c in self.corrections else score
-
-        # Running sums over the classes before and after each keep the cost linear in the classes.
-        later = list(accumulate(map(current, self.classes[:0:-1]), torch.logaddexp))
-        before = [current(c) for c in range(len(plain)) if c not in self.forests]
-        for c in self.classes:
-            before = [_log_sum(before)] if before else []
-            rest = _log_sum(before + later[-1:])
-            self.corrections[c] = isotonic_correction(current(c, False) - rest, self.forests[c])
-            if later:
-                later.pop()
-                before.append(current(c))
-        for c in self.classes:
-            plain[c] = plain[c] + self.corrections[c]
-        return torch.stack(plain, dim=1)
-
-    def trim(self, u: Tensor, scores: Tensor) -> Tensor:
+    def trim(self, u: Tensor) -> Tensor:
         """u with every remaining rise cut off, and what was cut given to the free classes."""
-        classes, cut = list(u.unbind(1)), torch.zeros_like(u[:, 0])
-        for c in self.classes:
-            lowered = lower_envelope(classes[c], self.forests[c], ROUNDING[u.dtype])
-            if not self.strict[:, c].all():
-                lowered = lowered.where(self.strict[:, c, None], classes[c])
-            classes[c], cut = lowered, cut + (classes[c] - lowered)
-        shares = self.free[..., None].to(u.dtype)
-        if self.free.sum(1).max() > 1:
-            shares = (scores + shares.log()).softmax(1)
-        return torch.stack(classes, dim=1).addcmul(shares, cut[:, None])
+        return _Trim.apply(u.cpu().contiguous(), self.rows, self.forest).to(u.device)
 
 
-def _log_sum(scores: Any) -> Tensor:
-    *_, total = accumulate(scores, torch.logaddexp)
-    return total
+def _others(scores: Tensor, c: int) -> Tensor:
+    return torch.cat([scores[:, :c], scores[:, c + 1 :]], dim=1)
 
 
-def _forest(centres: np.ndarray, domain: Domain, preference: Tensor) -> Forest:
-    from meshconv.priors.wedge_kernels import grow
-
-    def columns(part: Part) -> np.ndarray:
-        return np.column_stack([part.weights, site_sizes(part), part.positions])
-
-    geometry = on_cpu(domain.field("rays", columns, torch.float64).flatten(2).mT)
-    parts = domain.parts * (len(centres) // domain.batch)
-    frames = np.array([[_frame(p, c) for c in own] for p, own in zip(parts, centres, strict=True)])
-    nodes = np.empty((2, *preference.shape), np.int32)
-    forest = Forest(np.empty(len(centres), np.int64), *nodes, np.empty(preference.shape))
-    run_rows(grow, centres, frames, geometry, on_cpu(preference), parts[0].rank, forest)
-    return forest
+def _fresh(x: Tensor) -> Tensor:
+    return x.clone(memory_format=torch.contiguous_format)
 
 
-def _frame(part: Part, centre: np.ndarray) -> np.ndarray:
-    """Axes for the directions from a centre. On a surface, the first two are tangent to it."""
-    if part.rank == len(centre) or np.isnan(centre).any():
-        return np.diag(stretch(part))
-    points = part.positions[part.weights > 0]
-    near = points[np.argsort(np.square(points - centre).sum(1), kind="stable")[:16]]
-    return np.linalg.svd(near - near.mean(0))[2]
+class _Sweep(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, scores: Tensor, shifts: Tensor, old: Tensor, *stars: Any
+    ) -> tuple[Tensor, Tensor]:
+        from meshconv.priors.star_kernels import sweep
+
+        corrected, new, rests = (torch.empty_like(x) for x in (scores, old, old))
+        blocks = torch.empty_like(old, dtype=torch.int32)
+        run_rows(sweep, scores, shifts, old, *stars, (corrected, new, rests, blocks))
+        ctx.save_for_backward(scores, shifts, old, new, rests, blocks)
+        ctx.stars = stars
+        return corrected, new
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, by_corrected: Tensor, by_new: Tensor) -> tuple[Tensor | None, ...]:
+        from meshconv.priors.star_kernels import sweep_backward
+
+        scores, shifts, old, *results = ctx.saved_tensors
+        gradients = _fresh(by_corrected), _fresh(by_new), torch.zeros_like(shifts)
+        run_rows(sweep_backward, scores, shifts, old, *ctx.stars, tuple(results), gradients)
+        return gradients[0], gradients[2], gradients[1], None, None
+
+
+class _Trim(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, u: Tensor, *stars: Any) -> Tensor:
+        from meshconv.priors.trim_kernels import trim
+
+        ctx.save_for_backward(u)
+        ctx.stars, result = stars, u.clone()
+        run_rows(trim, u, *stars, ROUNDING[u.dtype], False, result)
+        return result
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        from meshconv.priors.trim_kernels import trim
+
+        (u,), result = ctx.saved_tensors, _fresh(gradient)
+        run_rows(trim, u, *ctx.stars, ROUNDING[u.dtype], True, result)
+        return result, None, None

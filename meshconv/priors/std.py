@@ -130,7 +130,7 @@ class STD(nn.Module):
                 f"The probabilities have the shape {tuple(probabilities.shape)} and the logits "
                 f"{tuple(logits.shape)}. They must be alike."
             )
-        u = energy.domain.clear_outside(probabilities.to(energy.start)).flatten(2)
+        u = energy.domain.clear_outside(probabilities.to(energy.offset)).flatten(2)
         return energy(u if u.shape[1] > 1 else torch.cat([1 - u, u], dim=1)).to(u.dtype)
 
     def extra_repr(self) -> str:
@@ -161,7 +161,7 @@ class STD(nn.Module):
     ) -> tuple[Iterate, Domain]:
         with torch.autocast(logits.device.type, enabled=False):
             energy = self._energy(logits, domain, edges)
-            batch = logits.expand(len(energy.start), *logits.shape[1:])
+            batch = logits.expand(len(energy.offset), *logits.shape[1:])
             bounds = None if volumes is None else checked_bounds(volumes, batch)
             centres = None if centers is None else checked_centres(centers, batch, energy.domain)
             return METHODS[self.method](energy, self.steps, bounds, centres), energy.domain

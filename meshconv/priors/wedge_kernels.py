@@ -12,8 +12,8 @@ from numba import njit, prange
 from meshconv.ops.isotonic import Forest
 
 # Two sites lie side by side, and so in no fixed order, if the step between them is more than
-# 28° off the ray. A pixel always has a neighbour within 22.5°.
-BESIDE = 0.78  # cos² of that angle
+# 24° off the ray. A pixel always has a neighbour within 22.5°.
+BESIDE = 0.83  # cos² of that angle
 TIE = 1e-3  # preferences this close are rounding
 
 
@@ -192,21 +192,21 @@ def _grow_row(
 
 @njit(cache=True, parallel=True)
 def grow(
+    preference: np.ndarray,
     centres: np.ndarray,
     frames: np.ndarray,
     geometry: np.ndarray,
-    preference: np.ndarray,
     rank: int,
     forest: Forest,
 ) -> None:
-    """Fill one forest per sample, with a tree of wedges for the sites nearest to each centre.
+    """Fill each row of the forest with a tree of wedges for the sites nearest to each centre.
 
-    `geometry` is (1 or batch, sites, 2 + dim): weight, size and position. `frames` takes offsets
-    from a centre to the `rank` axes in which directions are measured.
+    `geometry` is (domains, sites, 2 + dim): weight, size and position, each for a run of rows.
+    `frames` takes offsets from a centre to the `rank` axes in which directions are measured.
     """
     counts, sites, parents, weights = forest
-    for b in prange(len(centres)):
-        shared = geometry[min(np.int64(b), len(geometry) - 1)]
-        counts[b] = _grow_row(
-            shared, centres[b], frames[b], preference[b], rank, sites[b], parents[b], weights[b]
+    for r in prange(len(centres)):
+        shared = geometry[np.int64(r) * len(geometry) // len(centres)]
+        counts[r] = _grow_row(
+            shared, centres[r], frames[r], preference[r], rank, sites[r], parents[r], weights[r]
         )

@@ -1,0 +1,118 @@
+"""Times the STD priors, forward and backward. Run it as `python -m benchmarks.priors`."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from benchmarks.timing import side_by_side
+from meshconv.domains import ConformalDisk, Domain, Grid, Mesh, stack
+from meshconv.priors import STD
+
+ANGLES = np.linspace(0, 2 * np.pi, 128, endpoint=False)
+OUTLINE = np.stack([1.3 * np.cos(ANGLES), np.sin(ANGLES)], axis=1)
+
+
+def scene(domain: Domain, batch: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Noisy logits of two discs on a background, with their true volumes and centres."""
+    generator = torch.Generator().manual_seed(0)
+    middle = domain.mean(domain.coordinates)
+    size = float(domain.weights[0].sum()) ** (1 / domain.dim)
+    sides = torch.tensor([-0.22, 0.22])[:, None] * torch.eye(domain.dim)[0]
+    jitter = 0.03 * torch.randn(batch, 2, domain.dim, generator=generator)
+    centres = middle[:, None] + size * (sides + jitter)
+    distances = (domain.coordinates.flatten(2)[:, None] - centres[..., None]).norm(dim=2)
+    discs = (distances < 0.15 * size).unflatten(2, domain.shape)
+    truth = torch.cat([~discs.any(1, keepdim=True), discs], dim=1).float()
+    logits = 4 * truth + torch.randn(truth.shape, generator=generator)
+    volumes = domain.mean(truth)
+    free = torch.full((batch, 1, domain.dim), torch.nan)
+    return logits, volumes / volumes.sum(1, keepdim=True), torch.cat([free, centres], dim=1)
+
+
+def training_step(function: Callable[[Tensor], Tensor], logits: Tensor) -> Callable[[], object]:
+    logits, pull = logits.clone().requires_grad_(), torch.randn(logits.shape)
+    return lambda: torch.autograd.grad(function(logits), logits, pull)
+
+
+def unrolled(logits: Tensor, prior: STD, separable: bool) -> Tensor:
+    """The plain prior as it is usually written, with the same kernel."""
+    strength, length, classes = prior.strength().item(), prior.length().item(), logits.shape[1]
+    radius = math.floor(length * math.sqrt(-2 * math.log(torch.finfo(logits.dtype).eps)))
+    taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / length) ** 2)
+    taps = (taps / taps.sum()).expand(classes, 1, 1, -1)
+    kernels = [taps, taps.mT] if separable else [taps.mT * taps]
+    u = logits.softmax(1)
+    for _ in range(prior.steps):
+        p = 1 - 2 * u
+        for kernel in kernels:
+            p = functional.conv2d(p, kernel, padding="same", groups=classes)
+        u = (logits - strength * p).softmax(1)
+    return u
+
+
+def saved_bytes(function: Callable[[Tensor], Tensor], logits: Tensor) -> int:
+    """The memory that the forward pass keeps for the backward pass."""
+    storages = {}
+
+    def pack(x: Tensor) -> Tensor:
+        storages[x.untyped_storage().data_ptr()] = x.untyped_storage()
+        return x
+
+    with torch.autograd.graph.saved_tensors_hooks(pack, lambda x: x):
+        function(logits.clone().requires_grad_())
+    return sum(storage.nbytes() for storage in storages.values())
+
+
+def compare_priors(name: str, domain: Domain, batch: int) -> None:
+    logits, volumes, centres = scene(domain, batch)
+    prior = STD()
+    plain, *others = side_by_side(
+        training_step(lambda x: prior(x, domain), logits),
+        training_step(lambda x: prior(x, domain, volumes=volumes), logits),
+        training_step(lambda x: prior(x, domain, centers=centres), logits),
+        training_step(lambda x: prior(x, domain, volumes=volumes, centers=centres), logits),
+    )
+    sites = int(domain.inside[0].sum())
+    ratios = " | ".join(f"{time / plain:.2f}×" for time in others)
+    per_site = 1e9 * others[-1] / (batch * sites)
+    print(f"| {name} | {batch} × {sites:,} | {1e3 * plain:.1f} | {ratios} | {per_site:.0f} |")
+
+
+def compare_unrolled(side: int, batch: int) -> None:
+    logits, prior = scene(Grid(np.ones((side, side))), batch)[0], STD()
+    peers = [lambda x: unrolled(x, prior, False), lambda x: unrolled(x, prior, True)]
+    for peer in peers:
+        torch.testing.assert_close(prior(logits), peer(logits), atol=2e-3, rtol=0)
+    ours, square, separable = side_by_side(*(training_step(f, logits) for f in (prior, *peers)))
+    memory = saved_bytes(prior, logits) / saved_bytes(peers[0], logits)
+    print(
+        f"| {batch} × {side}² | {1e3 * ours:.1f} | {square / ours:.2f}× | {separable / ours:.2f}× "
+        f"| {memory:.2f} |"
+    )
+
+
+def main() -> None:
+    print(f"Three classes, two of them stars; 10 steps; {torch.get_num_threads()} threads.\n")
+    print("| Domain | Batch × sites | Plain, ms | Volumes | Stars | All three | All, ns a site |")
+    print("|---|---|---|---|---|---|---|")
+    for side in (64, 128, 256, 512):
+        compare_priors("image", Grid(np.ones((side, side))), 4)
+    compare_priors("voxels", Grid(np.ones((48, 48, 48))), 2)
+    for spacing in (0.04, 0.02, 0.01):
+        compare_priors("mesh", Mesh.from_outline(OUTLINE, spacing), 8)
+    meshes = [Mesh.from_outline(OUTLINE * [1 + i / 50, 1], 0.05) for i in range(16)]
+    compare_priors("stack of meshes", stack(meshes), 16)
+    for spacing in (0.04, 0.02, 0.01):
+        compare_priors("disk", ConformalDisk.from_outline(OUTLINE, spacing=spacing), 8)
+    print("\n| Images | Plain, ms | Gain on depthwise | Gain on separable | Memory kept, ratio |")
+    print("|---|---|---|---|---|")
+    for side, batch in ((64, 16), (128, 8), (256, 4), (512, 2)):
+        compare_unrolled(side, batch)
+
+
+if __name__ == "__main__":
+    main()
