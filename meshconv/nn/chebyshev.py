@@ -36,7 +36,7 @@ class ChebyshevConv(StencilLayer):
         weight: Tensor = self.weight
         degree = self.order
         if degree > _STORED_DEGREE:
-            laplacian = domain.operator("laplacian", _laplacian)
+            laplacian = domain.operator("laplacian", scaled_laplacian)
             terms = [x, laplacian(x)]
             while len(terms) <= degree:
                 terms.append(2 * laplacian(terms[-1]) - terms[-2])
@@ -45,7 +45,7 @@ class ChebyshevConv(StencilLayer):
         return stored.convolve(x, weight, self.bias)
 
 
-def _laplacian(part: Nodes) -> sparse.csr_array:
+def scaled_laplacian(part: Nodes) -> sparse.csr_array:
     used = part.weights > 0
     inverse = np.divide(1, part.weights, out=np.zeros_like(part.weights), where=used)
     laplacian = sparse.diags_array(inverse) @ part.stiffness
@@ -54,7 +54,7 @@ def _laplacian(part: Nodes) -> sparse.csr_array:
 
 
 def _polynomials(part: Nodes, degree: int) -> Stencil:
-    identity, laplacian = sparse.eye_array(len(part.points), format="csr"), _laplacian(part)
+    identity, laplacian = sparse.eye_array(len(part.points), format="csr"), scaled_laplacian(part)
     terms = [identity, laplacian, 2 * laplacian @ laplacian - identity][: degree + 1]
     pattern = sum(abs(term) for term in terms).tocsr()  # type: ignore[union-attr]
     rows = np.arange(len(part.points)).repeat(np.diff(pattern.indptr))
