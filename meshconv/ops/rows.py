@@ -16,7 +16,7 @@ def run_rows(kernel: Any, first: Tensor, *others: Any) -> None:
 def _arrays(x: Any) -> Any:
     if type(x) is tuple:
         return tuple(map(_arrays, x))
-    return x.detach().numpy() if isinstance(x, Tensor) else x
+    return x.numpy(force=True) if isinstance(x, Tensor) else x
 
 
 def on_cpu(x: Tensor) -> Tensor:

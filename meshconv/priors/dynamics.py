@@ -29,6 +29,13 @@ class Iterate(NamedTuple):
     def of(cls, scores: Tensor) -> Iterate:
         return cls(scores.softmax(1), scores, scores.new_zeros(()))
 
+    def where(self, samples: Tensor, other: Iterate) -> Iterate:
+        """This iterate in the marked samples, and the other in the rest."""
+        if not samples.any():
+            return other
+        marked = samples[:, None, None].to(self.scores.device)
+        return Iterate(*(a.where(marked, b) for a, b in zip(self, other, strict=True)))
+
     def log_probabilities(self) -> Tensor:
         tiny = 1e-20
         from_scores = (self.scores + self.shifts).log_softmax(1).clamp(max=np.log(tiny))
@@ -45,12 +52,7 @@ class Constraints:
         absent = torch.zeros(start.shape[:2], dtype=torch.bool)
         self.shifts = torch.zeros(absent.shape, dtype=torch.float64)
         if bounds is not None:
-            fractions = energy.domain.field(
-                "fractions", lambda part: part.weights / part.weights.sum(), torch.float64
-            ).flatten(1)
-            self.fractions = fractions.to(start)
-            self.weights = fractions.cpu().expand(len(start), -1)
-            absent = bounds[..., 1] == 0
+            self.fractions, absent = energy.fractions, bounds[..., 1] == 0
         # No finite shift empties a class, so one without volume starts far below all others.
         self.absent = absent[..., None].to(start.device) if absent.any() else None
         if centres is not None:
@@ -77,12 +79,12 @@ class Constraints:
         assert self.stars
         u = self.stars.trim(iterate.probabilities)
         if self.bounds is not None:
-            u = restore(u, self.fractions, self.bounds, self.stars.strict)
+            u = restore(u, self.fractions.to(u), self.bounds, self.stars.strict)
         return iterate._replace(probabilities=u)
 
     def _meet_volumes(self, scores: Tensor) -> Iterate:
         assert self.bounds is not None
-        u, self.shifts = volume_softmax(scores, self.weights, self.bounds, self.shifts)
+        u, self.shifts = volume_softmax(scores, self.fractions, self.bounds, self.shifts)
         return Iterate(u, scores, self.shifts.to(scores)[..., None])
 
     def _without_absent(self, scores: Tensor) -> Tensor:
@@ -105,22 +107,16 @@ def descend(
             iterate = constraints.step(energy.scores(iterate.probabilities))
         return iterate
 
-    @torch.no_grad()
-    def level(iterate: Iterate) -> Tensor:
-        return energy(constraints.mend(iterate).probabilities)
-
     # Mending may cost more than a step gains, so each sample keeps its best iterate so far.
-    lowest = level(best)
-    for _ in range(steps):
-        iterate = constraints.step(energy.scores(iterate.probabilities))
-        reached = level(iterate)
-        worse = reached > lowest + ROUNDING[energy.offset.dtype] * lowest.abs()
-        lowest = lowest.where(worse, reached)
-        if not worse.any():
-            best = iterate
-        elif not worse.all():
-            kept = (
-                old.where(worse[:, None, None], new) for old, new in zip(best, iterate, strict=True)
-            )
-            best = Iterate(*kept)
+    lowest = torch.full((len(energy.offset),), torch.inf, dtype=torch.float64)
+    for step in range(steps + 1):
+        scores = energy.scores(iterate.probabilities)
+        with torch.no_grad():
+            mended = constraints.mend(iterate).probabilities
+            level = energy.near(mended, iterate.probabilities, scores)
+        worse = level > lowest + ROUNDING[scores.dtype] * lowest.abs()
+        lowest = lowest.where(worse, level)
+        best = best.where(worse, iterate)
+        if step < steps:
+            iterate = constraints.step(scores)
     return constraints.mend(best)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 
 from meshconv.domains.domain import Domain
+from meshconv.ops.rows import on_cpu, run_rows
 
 
 class Energy:
@@ -66,3 +69,33 @@ class Energy:
         density = u * (logarithm - self.offset).addcmul(self.gain, self.attraction(u), value=-1)
         weighted = density.sum(1) * self.domain.weights.flatten(1)
         return self.temperature * weighted.sum(1, dtype=torch.float64)
+
+    @torch.no_grad()
+    def near(self, v: Tensor, u: Tensor, scores: Tensor) -> Tensor:
+        """E(v)/ε per unit of measure, on the CPU, given the `scores` of a u that is close to v.
+
+        Only the term in (v − u)² needs another smoothing, and it is mostly far below rounding.
+        """
+        from meshconv.priors.energy_kernels import expand
+
+        sums = torch.empty(len(v), 2, dtype=torch.float64)
+        run_rows(
+            expand, on_cpu(v), tuple(map(on_cpu, (u, scores, self.offset))), self.fractions, sums
+        )
+        level, change = sums.unbind(1)
+        if change.max() * self.steepest < 0.1 * torch.finfo(v.dtype).eps:
+            return level
+        square = (self.gain * (v - u) * self.attraction(v - u)).sum(1)
+        return level - (square.cpu() * self.fractions).sum(1)
+
+    @cached_property
+    def fractions(self) -> Tensor:
+        """Each site's share of its domain, (batch, sites), in float64 on the CPU."""
+        field = self.domain.field("fractions", lambda p: p.weights / p.weights.sum(), torch.float64)
+        return field.flatten(1).cpu().expand(len(self.logits), -1)
+
+    @cached_property
+    def steepest(self) -> float:
+        """A bound on the factor by which the smoothing term multiplies a field."""
+        edges = 1 if self.edges is None else self.edges.max().item() ** (1 + self.symmetric)
+        return self.gain.max().item() * edges

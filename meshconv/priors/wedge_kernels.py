@@ -9,185 +9,184 @@ line its own ray.
 import numpy as np
 from numba import njit, prange
 
-from meshconv.ops.isotonic import Forest
+from meshconv.ops.isotonic import Forest, index
 
 # Two sites lie side by side, and so in no fixed order, if the step between them is more than
 # 24° off the ray. A pixel always has a neighbour within 22.5°.
 BESIDE = 0.83  # cos² of that angle
 TIE = 1e-3  # preferences this close are rounding
-
-
-@njit(cache=True)
-def _by_distance(radii: np.ndarray) -> np.ndarray:
-    """A radix sort of the radii in 22 bits, several times as fast as `argsort`."""
-    low = radii.min()
-    keys = ((radii - low) * ((2**22 - 1) / (radii.max() - low + 1e-300))).astype(np.int32)
-    order, other = np.arange(len(radii)), np.empty(len(radii), np.int64)
-    for shift in (0, 11):
-        starts = np.zeros(2049, np.int64)
-        for key in keys:
-            starts[((key >> shift) & 2047) + 1] += 1
-        for digit in range(2048):
-            starts[digit + 1] += starts[digit]
-        for i in order:
-            digit = (keys[i] >> shift) & 2047
-            other[starts[digit]] = i
-            starts[digit] += 1
-        order, other = other, order
-    return order
+# The columns of the table that describes the sites of one centre, after their three offsets.
+FIRST, SECOND, REACH, PREFERENCE, RADIUS = range(3, 8)
 
 
 @njit(cache=True, inline="always", error_model="numpy")
 def _direction(x: float, y: float, z: float, rank: int) -> tuple[float, float, float]:
     """Two coordinates of a direction, and the length of one unit of them at this point.
 
-    In a plane the first is the angle, in eighths of a turn. In space they are the place on the
-    faces of a cube, laid side by side, whose wedges never slip between two rows of voxels.
+    In a plane the first is close to the angle, in eighths of a turn. In space they are the place on
+    the faces of a cube, laid side by side, whose wedges never slip between two rows of voxels.
     """
-    if rank == 2:
-        return np.arctan2(y, x) * (4 / np.pi) % 8, 0.0, np.sqrt(x * x + y * y) * (np.pi / 4)
     face = 0
     if abs(z) > max(abs(x), abs(y)):
         x, y, z, face = z, x, y, 4
     elif abs(y) > abs(x):
-        x, y, z, face = y, z, x, 2
+        x, y, z, face = (y, z, x, 2) if rank == 3 else (y, x, z, 2)
     depth = abs(x) * (1 + 1e-9) + 1e-300
-    return 2 * (face + (x < 0)) + 1 + y / depth, 1 + z / depth, depth
+    middle, across = 2 * (face + (x < 0)) + 1, y / depth
+    if rank == 3:
+        return middle + across, 1 + z / depth, depth
+    bend = 0.35  # this parabola is 4/π·arctan to within 0.005, at a tenth of the cost
+    angle = across * (1 + bend - bend * abs(across))
+    return middle + angle, 0.0, depth / (1 + bend - 2 * bend * abs(across))
 
 
-@njit(cache=True, inline="always")
-def _beside(offsets: np.ndarray, outer: int, inner: int) -> bool:
-    along = step = radius = 0.0
-    for axis in range(3):
-        x = offsets[outer, axis]
-        along += x * (x - offsets[inner, axis])
-        step += (x - offsets[inner, axis]) ** 2
-        radius += x * x
-    return along * along < BESIDE * step * radius
+@njit(cache=True)
+def _by_distance(radii: np.ndarray) -> np.ndarray:
+    """A radix sort of the radii in 22 bits, several times as fast as `argsort`."""
+    low = radii.min()
+    keys = ((radii - low) * ((2**22 - 1) / (radii.max() - low + 1e-300))).astype(np.uint32)
+    order, other = np.arange(len(radii), dtype=np.uint32), np.empty(len(radii), np.uint32)
+    for shift in (0, 11):
+        starts = np.zeros(2049, np.uint32)
+        for key in keys:
+            starts[index((key >> shift & 2047) + 1)] += 1
+        for digit in range(2048):
+            starts[digit + 1] += starts[digit]
+        for i in order:
+            slot = index(keys[i] >> shift & 2047)
+            other[starts[slot]] = i
+            starts[slot] += 1
+        order, other = other, order
+    return order
 
 
 @njit(cache=True, error_model="numpy")
-def _link(offsets: np.ndarray, sizes: np.ndarray, preference: np.ndarray, rank: int) -> np.ndarray:
-    """The parent of each site, or -1. Sites come sorted by distance."""
-    count = len(sizes)
-    places, reach = np.empty((2, count)), np.empty(count)
-    for i in range(count):
-        x, y, z = offsets[i, 0], offsets[i, 1], offsets[i, 2]
-        places[0, i], places[1, i], unit = _direction(x, y, z, rank)
-        reach[i] = sizes[i] / unit * (1 - 1e-6)  # the width of the site, in those coordinates
-    parents, members = np.full(count, -1, np.int32), np.arange(count, dtype=np.int32)
-    spare = np.empty(count, np.int32)
+def _link(table: np.ndarray, members: np.ndarray, rank: int) -> np.ndarray:
+    """The parent of each site, or -1. `members`, sorted by distance, ends up sorted by wedge."""
+    count = len(members)
+    parents, spare = np.empty(count, np.int32), np.empty_like(members)
+
+    def passes(outer: int, inner: int) -> bool:
+        along = step = 0.0
+        for axis in range(3):
+            difference = table[outer, axis] - table[inner, axis]
+            along, step = along + table[outer, axis] * difference, step + difference**2
+        beside = along * along < BESIDE * step * table[outer, RADIUS] ** 2
+        return beside & (table[outer, PREFERENCE] > table[inner, PREFERENCE] + TIE)
+
     # A wedge: its range of members, the site at its start, its corner and its sides.
     wedges = [(0, count, -1, 0.0, 0.0, 8.0 if rank == 2 else 16.0, 0.0 if rank == 2 else 2.0)]
     while wedges:
         start, stop, tail, u, v, du, dv = wedges.pop()
-        axis, half = (0, du / 2) if du >= dv else (1, dv / 2)
+        second_axis, half = du < dv, max(du, dv) / 2
         # Only beyond the last site that is wider than a half does the wedge split.
         split = stop
-        while split > start and reach[members[split - 1]] <= half and half > 1e-12:
+        while split > start and table[members[index(split - 1)], REACH] <= half and half > 1e-12:
             split -= 1
         for site in members[start:split]:
             # Passing lower sites beside it leaves a field that is star-shaped as it is.
             below, above = -1, tail
-            while (
-                above >= 0
-                and preference[site] > preference[above] + TIE
-                and _beside(offsets, site, above)
-            ):
-                below, above = above, parents[above]
+            while above >= 0 and passes(site, index(above)):
+                below, above = above, parents[index(above)]
             parents[site] = above
             if below < 0:
-                tail = site
+                tail = np.int64(site)
             else:
                 parents[below] = site
-        middle, first, second = (v if axis else u) + half, split, 0
+        column, middle = (SECOND, v + half) if second_axis else (FIRST, u + half)
+        first, rest = split, 0
         for k in range(split, stop):
-            site = members[k]
-            members[first], spare[second] = site, site
-            lower = places[axis, site] < middle
-            first, second = first + lower, second + 1 - lower
-        for k in range(second):
-            members[first + k] = spare[k]
-        du, dv = (du, half) if axis else (half, dv)
+            site = members[index(k)]
+            members[index(first)], spare[index(rest)] = site, site
+            lower = table[site, column] < middle
+            first, rest = first + lower, rest + 1 - lower
+        for k in range(rest):
+            members[index(first + k)] = spare[k]
+        du, dv = (du, half) if second_axis else (half, dv)
         if first > split:
             wedges.append((split, first, tail, u, v, du, dv))
-        if second:
-            wedges.append((first, stop, tail, u + half * (1 - axis), v + half * axis, du, dv))
+        if rest:
+            u, v = (u, middle) if second_axis else (middle, v)
+            wedges.append((first, stop, tail, u, v, du, dv))
     return parents
 
 
 @njit(cache=True)
 def _children_first(parents: np.ndarray) -> np.ndarray:
     """An order in which each site follows its children, and runs of a wedge stay together."""
-    waiting, order, done = np.zeros(len(parents), np.int32), np.empty_like(parents), 0
+    waiting, order, done = np.zeros(len(parents), np.int32), np.empty(len(parents), np.uint32), 0
     for parent in parents:
         if parent >= 0:
-            waiting[parent] += 1
+            waiting[index(parent)] += 1
     for leaf in np.flatnonzero(waiting == 0):
         site = np.int32(leaf)
         while True:
-            order[done], site, done = site, parents[site], done + 1
+            order[index(done)], site, done = site, parents[index(site)], done + 1
             if site < 0:
                 break
-            waiting[site] -= 1
-            if waiting[site]:
+            waiting[index(site)] -= 1
+            if waiting[index(site)]:
                 break
     return order
 
 
 @njit(cache=True, error_model="numpy")
-def _grow_row(
+def _describe(
     geometry: np.ndarray,
-    centres: np.ndarray,
-    frames: np.ndarray,
+    own: np.ndarray,
+    centre: np.ndarray,
+    frame: np.ndarray,
     preference: np.ndarray,
     rank: int,
-    sites: np.ndarray,
-    parents: np.ndarray,
-    weights: np.ndarray,
-) -> int:
-    count, dim = len(geometry), centres.shape[1]
-    owner, nearest = np.full(count, -1), np.full(count, np.inf)
-    for c in range(len(centres)):
-        for i in range(count):
+) -> np.ndarray:
+    table = np.empty((len(own), 8))
+    for k, i in enumerate(own):
+        a, b, c = geometry[i, 2] - centre[0], geometry[i, 3] - centre[1], geometry[i, 4] - centre[2]
+        x = frame[0, 0] * a + frame[0, 1] * b + frame[0, 2] * c
+        y = frame[1, 0] * a + frame[1, 1] * b + frame[1, 2] * c
+        z = frame[2, 0] * a + frame[2, 1] * b + frame[2, 2] * c
+        radius = np.sqrt(x * x + y * y + z * z)
+        if rank == 2 and z != 0:  # a surface is unrolled: the direction in its plane, the distance
+            scale = radius / (np.sqrt(x * x + y * y) + 1e-100)
+            x, y, z = x * scale, y * scale, 0.0
+        table[k, 0], table[k, 1], table[k, 2], table[k, RADIUS] = x, y, z, radius
+        table[k, FIRST], table[k, SECOND], unit = _direction(x, y, z, rank)
+        table[k, REACH], table[k, PREFERENCE] = geometry[i, 1] / unit * (1 - 1e-6), preference[i]
+    return table
+
+
+@njit(cache=True)
+def _grow_row(
+    preference: np.ndarray,
+    centres: np.ndarray,
+    frames: np.ndarray,
+    geometry: np.ndarray,
+    rank: int,
+    forest: Forest,
+    row: int,
+) -> None:
+    sites, parents, weights = forest.sites[row], forest.parents[row], forest.weights[row]
+    owner, done = np.full(len(geometry), -1, np.int32), 0
+    for i in range(len(geometry)):
+        nearest = np.inf
+        for c in range(len(centres)):
             distance = 0.0
-            for axis in range(dim):
+            for axis in range(3):
                 distance += (geometry[i, 2 + axis] - centres[c, axis]) ** 2
-            if geometry[i, 0] > 0 and distance < nearest[i]:  # never true of a NaN centre
-                owner[i], nearest[i] = c, distance
-    done = 0
+            if geometry[i, 0] > 0 and distance < nearest:  # never true of a NaN centre
+                owner[i], nearest = c, distance
     for c in range(len(centres)):
-        own = np.flatnonzero(owner == c)
-        if not len(own):
-            continue
-        offsets, radii = np.zeros((len(own), 3)), np.empty(len(own))
-        for k, i in enumerate(own):
-            for row in range(rank):
-                for axis in range(dim):
-                    offsets[k, row] += frames[c, row, axis] * (
-                        geometry[i, 2 + axis] - centres[c, axis]
-                    )
-            radii[k] = np.sqrt(offsets[k, 0] ** 2 + offsets[k, 1] ** 2 + offsets[k, 2] ** 2)
-            if rank < dim:  # a surface is unrolled: the direction in the plane, the true distance
-                flat, radii[k] = max(radii[k], 1e-300), np.sqrt(nearest[i])
-                for row in range(rank):
-                    offsets[k, row] *= radii[k] / flat
-        order = _by_distance(radii)
-        ordered, sizes, values = np.empty_like(offsets), np.empty(len(own)), np.empty(len(own))
-        own = own[order]
-        for k, i in enumerate(own):
-            sizes[k], values[k] = geometry[i, 1], preference[i]
-            for row in range(3):
-                ordered[k, row] = offsets[order[k], row]
-        links = _link(ordered, sizes, values, rank)
-        sequence, nodes = _children_first(links), np.empty(len(own), np.int32)
-        for node in range(len(own) - 1, -1, -1):
-            k = sequence[node]
-            nodes[k] = done + node
-            sites[nodes[k]], weights[nodes[k]] = own[k], geometry[own[k], 0]
-            parents[nodes[k]] = nodes[links[k]] if links[k] >= 0 else -1
-        done += len(own)
-    return done
+        own = np.flatnonzero(owner == c).astype(np.uint32)
+        if len(own):
+            table = _describe(geometry, own, centres[c], frames[c], preference, rank)
+            links = _link(table, _by_distance(table[:, RADIUS].copy()), rank)
+            sequence, nodes = _children_first(links), np.empty(len(own), np.uint32)
+            for node in range(done + len(own) - 1, done - 1, -1):
+                k = sequence[index(node - done)]
+                nodes[k], sites[node], weights[node] = node, own[k], geometry[own[k], 0]
+                parents[node] = nodes[index(links[k])] if links[k] >= 0 else -1
+            done += len(own)
+    forest.counts[row] = done
 
 
 @njit(cache=True, parallel=True)
@@ -201,12 +200,9 @@ def grow(
 ) -> None:
     """Fill each row of the forest with a tree of wedges for the sites nearest to each centre.
 
-    `geometry` is (domains, sites, 2 + dim): weight, size and position, each for a run of rows.
-    `frames` takes offsets from a centre to the `rank` axes in which directions are measured.
+    `geometry` is (domains, sites, 5): weight, size, x, y and z, each for a run of rows. `frames`
+    takes offsets from a centre to the axes in which directions are measured.
     """
-    counts, sites, parents, weights = forest
     for r in prange(len(centres)):
         shared = geometry[np.int64(r) * len(geometry) // len(centres)]
-        counts[r] = _grow_row(
-            shared, centres[r], frames[r], preference[r], rank, sites[r], parents[r], weights[r]
-        )
+        _grow_row(preference[r], centres[r], frames[r], shared, rank, forest, np.int64(r))

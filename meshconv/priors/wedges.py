@@ -32,10 +32,10 @@ def wedge_forest(centres: np.ndarray, domain: Domain, preference: Tensor) -> For
     from meshconv.priors.wedge_kernels import grow
 
     def columns(part: Part) -> np.ndarray:
-        return np.column_stack([part.weights, site_sizes(part), part.positions])
+        return np.column_stack([part.weights, site_sizes(part), _in_space(part.positions)])
 
     geometry = on_cpu(domain.field("wedges", columns, torch.float64).flatten(2).mT)
-    parts = domain.parts * (len(centres) // domain.batch)
+    parts, centres = domain.parts * (len(centres) // domain.batch), _in_space(centres)
     frames = np.stack([_frames(part, own) for part, own in zip(parts, centres, strict=True)])
     rows, sites = len(centres) * centres.shape[1], preference.shape[2]
     links = np.empty((2, rows, sites), np.int32)
@@ -45,12 +45,15 @@ def wedge_forest(centres: np.ndarray, domain: Domain, preference: Tensor) -> For
     return forest
 
 
+def _in_space(points: np.ndarray) -> np.ndarray:
+    return np.concatenate([points, np.zeros((*points.shape[:-1], 3 - points.shape[-1]))], axis=-1)
+
+
 def _frames(part: Part, centres: np.ndarray) -> np.ndarray:
     """Per centre, the axes in which directions are measured."""
-    dim = centres.shape[-1]
-    # Stretching voxels into cubes keeps straight lines straight.
-    stretch = part.spacing / np.abs(part.steps) if isinstance(part, Pixels) else np.ones(dim)
-    frames = np.zeros((*centres.shape, dim)) + np.diag(stretch)
+    dim, frames = len(part.centre), np.zeros((*centres.shape, 3)) + np.eye(3)
+    if isinstance(part, Pixels):  # stretching voxels into cubes keeps straight lines straight
+        frames[..., :dim] *= part.spacing / np.abs(part.steps)
     if part.rank < dim:  # on a surface, the first two axes are tangent to it
         points = part.positions[part.weights > 0]
         for at in zip(*np.isfinite(centres[..., 0]).nonzero(), strict=True):
