@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError
 
 app = App(name="meshconv", help="Deep learning on domains that are not rectangles.")
-for name in ("compare", "info", "mesh", "simulate"):
+for name in ("compare", "info", "mesh", "reconstruct", "simulate"):
     app.command(f"meshconv.cli.{name}:{name}", name=name)
 
 

@@ -10,7 +10,9 @@ from meshconv.eit.linearization import Linearization, linearize
 from meshconv.eit.measurements import read_measurements, write_measurements
 from meshconv.eit.protocol import Protocol
 from meshconv.eit.pyeit_models import from_pyeit, protocol_from_pyeit
+from meshconv.eit.reconstruction import Reconstructor, reconstruct
 from meshconv.eit.reordering import reorder
+from meshconv.eit.result import Reconstruction
 from meshconv.eit.setup import Setup
 from meshconv.eit.setup_file import read_setup
 from meshconv.eit.setup_writing import write_setup
@@ -26,6 +28,8 @@ __all__ = [
     "Forward",
     "Linearization",
     "Protocol",
+    "Reconstruction",
+    "Reconstructor",
     "Setup",
     "check_data",
     "check_reference",
@@ -41,6 +45,7 @@ __all__ = [
     "read_ktc_folder",
     "read_measurements",
     "read_setup",
+    "reconstruct",
     "reorder",
     "simulate",
     "write_measurements",
