@@ -21,12 +21,15 @@ class PixelDomain(Domain[Pixels]):
         """Which pixels are inside, (1 or batch, 1, *shape)."""
         return self.inside
 
+    @property
+    def frame(self) -> Tensor:
+        """Which pixels belong to each sample's own image, and not to the padding of a stack."""
+        return self.field("frame", lambda part: np.ones(part.shape, bool), torch.bool)
+
     def clear_padding(self, x: Tensor) -> Tensor:
         """x with zeros beyond each sample's own image."""
-        if all(part.shape == self.shape for part in self.parts):
-            return x
-        frame = self.field("frame", lambda part: np.ones(part.shape, bool), torch.bool)
-        return select(x, frame.to(x.device))
+        padded = any(part.shape != self.shape for part in self.parts)
+        return select(x, self.frame.to(x.device)) if padded else x
 
     def coarsen(self) -> Coarsening:
         """Masks are max-pooled; fields are averaged over inside pixels, and copied back up."""

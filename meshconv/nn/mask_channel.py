@@ -1,13 +1,10 @@
 """The convolution that is shown the mask."""
 
-from itertools import product
-
-import torch
 from torch import Tensor
 
 from meshconv.domains.image import PixelDomain
 from meshconv.nn.layer import PixelLayer
-from meshconv.ops.dense import convolve_with_mask
+from meshconv.ops.dense import MaskedWindows
 
 
 class MaskChannelConv(PixelLayer):
@@ -17,16 +14,8 @@ class MaskChannelConv(PixelLayer):
 
     def forward(self, x: Tensor, domain: PixelDomain) -> Tensor:
         self.check(x, domain)
-        key = ("taps", self.kernel_size, x.device, x.dtype)
-        taps = domain.cached(key, lambda: _taps(domain.mask.to(x), self.kernel_size))
-        return convolve_with_mask(domain.clear_padding(x), self.weight, self.bias, taps)
-
-
-def _taps(mask: Tensor, size: int) -> Tensor:
-    shape = mask.shape[2:]
-    padded = torch.nn.functional.pad(mask[:, 0], [size // 2] * 2 * len(shape))
-    windows = product(
-        *([slice(first, first + length) for first in range(size)] for length in shape)
-    )
-    shifted = [padded[:, *window] for window in windows]
-    return torch.stack([*shifted, torch.ones_like(shifted[0])], dim=-1).movedim(-1, 1)
+        windows = domain.cached(
+            ("mask windows", self.kernel_size, x.device, x.dtype),
+            lambda: MaskedWindows(self.kernel_size, domain.frame.to(x), shown=domain.mask.to(x)),
+        )
+        return windows.convolve(x, self.weight, self.bias)

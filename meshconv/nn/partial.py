@@ -1,10 +1,11 @@
 """The partial convolution of Liu et al. 2018, doi:10.1007/978-3-030-01252-6_6."""
 
+import torch
 from torch import Tensor
 
 from meshconv.domains.image import PixelDomain
 from meshconv.nn.layer import PixelLayer
-from meshconv.ops.dense import convolve, convolve_partially
+from meshconv.ops.dense import MaskedWindows, convolve
 
 
 class PartialConv(PixelLayer):
@@ -15,13 +16,14 @@ class PartialConv(PixelLayer):
 
     def forward(self, x: Tensor, domain: PixelDomain) -> Tensor:
         self.check(x, domain)
-        key = ("rescaling", self.kernel_size, x.device, x.dtype)
-        mask, ratio = domain.cached(key, lambda: _rescaling(domain.mask, self.kernel_size, x))
-        return convolve_partially(x, self.weight, self.bias, mask, ratio)
+        windows = domain.cached(
+            ("partial windows", self.kernel_size, x.device, x.dtype),
+            lambda: MaskedWindows(self.kernel_size, _rescaling(domain.mask, self.kernel_size, x)),
+        )
+        return windows.convolve(x, self.weight, self.bias)
 
 
-def _rescaling(inside: Tensor, size: int, like: Tensor) -> tuple[Tensor, Tensor]:
-    mask = inside.float()
-    window = mask.new_ones(1, 1, *[size] * (mask.ndim - 2))
-    valid = convolve(mask, window).round().to(like)
-    return mask.to(like).contiguous(), (window.numel() / valid).where(inside, 0).contiguous()
+def _rescaling(inside: Tensor, size: int, like: Tensor) -> Tensor:
+    window = torch.ones(1, 1, *[size] * (inside.ndim - 2), device=inside.device)
+    valid = convolve(inside.float(), window).round().to(like)
+    return (window.numel() / valid).where(inside, 0)

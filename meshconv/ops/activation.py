@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from meshconv.ops.eager import eager
-from meshconv.ops.fusion import can_fuse, channels_last, differentiate_plainly
+from meshconv.ops.fusion import allocate_field, can_fuse, channels_last, differentiate_plainly
 
 
 @eager
@@ -30,7 +30,7 @@ class _Fused(torch.autograd.Function):
         from meshconv.ops import sitewise_cpu as kernels
 
         ctx.save_for_backward(x, gain, shift)
-        ctx.affine, y = torch.cat([gain, shift]), torch.empty_like(x)
+        ctx.affine, y = torch.cat([gain, shift]), allocate_field(x)
         kernels.run(kernels.NORM_FORWARD, x, y, None, ctx.affine)
         return y
 
@@ -41,5 +41,5 @@ class _Fused(torch.autograd.Function):
         if torch.is_grad_enabled():
             return differentiate_plainly(_plain, ctx.saved_tensors, ctx.needs_input_grad, gradient)
         x = ctx.saved_tensors[0]
-        for_x, given = torch.empty_like(x), channels_last(gradient)
+        for_x, given = allocate_field(x), channels_last(gradient)
         return for_x, *kernels.run(kernels.NORM_BACKWARD, x, for_x, given, ctx.affine, sums=2)

@@ -1,121 +1,154 @@
-"""Convolutions on pixels, with the work on their masks done in place around torch's own."""
+"""Convolutions on masked pixels."""
 
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from meshconv.ops.eager import eager
 from meshconv.ops.fusion import can_fuse, channels_last, differentiate_plainly
-from meshconv.ops.masking import scale_into
+
+# With no pixel to skip, torch's own convolution is quicker on fields of more values than this.
+_LARGE = 100_000
 
 
-def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """The ordinary convolution that keeps the size, with channels last in memory."""
+def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None, **options: Any) -> Tensor:
+    """The ordinary convolution, with channels last in memory. By default it keeps the size."""
     function = functional.conv2d if x.ndim == 4 else functional.conv3d
     weight, bias = weight.to(x.dtype), bias if bias is None else bias.to(x.dtype)
-    return function(channels_last(x), weight, bias, padding=weight.shape[-1] // 2)
+    return function(channels_last(x), weight, bias, **{"padding": weight.shape[-1] // 2} | options)
 
 
-def _convolve_backward(
-    gradient: Tensor, x: Tensor, weight: Tensor, needed: tuple[bool, ...]
-) -> tuple[Any, Any]:
-    ones, padding = [1] * (x.ndim - 2), [weight.shape[-1] // 2] * (x.ndim - 2)
-    settings = (ones, padding, ones, False, [0] * len(ones), 1, [*needed[:2], False])
-    return torch.ops.aten.convolution_backward(gradient, x, weight, None, *settings)[:2]
-
-
-@eager
-def convolve_partially(
-    x: Tensor, weight: Tensor, bias: Tensor | None, mask: Tensor, ratio: Tensor
+def partial_convolution(
+    x: Tensor, weight: Tensor, bias: Tensor | None, mask: Tensor, ratio: Tensor, **options: Any
 ) -> Tensor:
-    """(weight * (x·mask))·ratio + bias, and zero where the ratio is.
-
-    `mask` and `ratio` are constant, contiguous (1 or batch, 1, *shape) fields.
-    """
-    fused = can_fuse(x, weight, bias, mask, ratio) and len(mask) in (1, len(x))
-    return (_Partial.apply if fused else _partial)(x, weight, bias, mask, ratio)
-
-
-def _partial(x: Tensor, weight: Tensor, bias: Tensor | None, mask: Tensor, ratio: Tensor) -> Tensor:
-    y = convolve(x.where(mask != 0, 0), weight)
+    """(weight * (x·mask))·ratio + bias, and zero where the ratio is. The mask is boolean."""
+    y = convolve(x.where(mask, 0), weight, **options)
     y = y * ratio.to(y.dtype)
     if bias is not None:
         y = y + bias.to(y.dtype).view(-1, *[1] * (y.ndim - 2))
     return y.where(ratio != 0, 0)
 
 
-class _Partial(torch.autograd.Function):
+class MaskedWindows:
+    """Windows of a `size` that read and write only where the constant `factors` are not zero.
+
+    `factors` scale each result, and `shown` is a further channel to be joined to the field. Both
+    are (1 or batch, 1, *shape).
+    """
+
+    def __init__(self, size: int, factors: Tensor, shown: Tensor | None = None) -> None:
+        self.size, self.factors, self.shown = size, factors.detach(), shown
+        self.present = self.factors != 0
+
+    @eager
+    def convolve(self, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        channels = x.shape[1] + (self.shown is not None)
+        fits = weight.shape[1:] == (channels, *[self.size] * (x.ndim - 2))
+        fits &= x.shape[2:] == self.factors.shape[2:] and len(self.factors) in (1, len(x))
+        fused = fits and can_fuse(x, weight, bias, self.factors)
+        function = _Fused.apply if fused else _plain
+        if fused and self.shown is not None and x.numel() > _LARGE and self._gapless:
+            function = _WithTaps.apply
+        return function(channels_last(x), self, weight, bias)
+
+    @cached_property
+    def _gapless(self) -> bool:
+        return bool((self.factors == 1).all())
+
+    @cached_property
+    def taps(self) -> Tensor:
+        """A field with its channels last: `shown` at each place of the window, then 1."""
+        assert self.shown is not None
+        windows = functional.pad(self.shown[:, 0], [self.size // 2] * 2 * (self.shown.ndim - 2))
+        for axis in range(1, windows.ndim):
+            windows = windows.unfold(axis, self.size, 1)
+        return functional.pad(windows.flatten(self.shown.ndim - 1), (0, 1), value=1).movedim(-1, 1)
+
+    @cached_property
+    def layout(self) -> tuple[np.ndarray, ...]:
+        """For the CPU kernel: the factors and `shown` with a margin of zeros, the place of each
+        pixel in those, and the steps to a window's lines without and with the margin."""
+        shape, margin = self.factors.shape[2:], self.size // 2
+        wide = tuple(length + 2 * margin for length in shape)
+        factors, shown = (
+            functional.pad(field.float(), [margin] * 2 * len(shape)).flatten(1).contiguous().numpy()
+            for field in (self.factors, self.factors[:0] if self.shown is None else self.shown)
+        )
+        inner = tuple(slice(margin, margin + length) for length in shape)
+        places = np.arange(factors.shape[1]).reshape(wide)[inner].ravel()
+        lines = np.indices([self.size] * (len(shape) - 1)).reshape(len(shape) - 1, -1) - margin
+        strides = [np.cumprod([1, *lengths[:0:-1]])[:0:-1] for lengths in (shape, wide)]
+        return factors, shown, places, np.array(strides) @ lines
+
+
+def _plain(x: Tensor, windows: MaskedWindows, weight: Tensor, bias: Tensor | None) -> Tensor:
+    if windows.shown is not None:
+        samples = max(len(x), len(windows.shown))
+        fields = (field.expand(samples, *field.shape[1:]) for field in (x, windows.shown))
+        x = torch.cat([field.movedim(1, -1) for field in fields], dim=-1).movedim(-1, 1)
+    return partial_convolution(x, weight, bias, windows.present, windows.factors)
+
+
+class _Fused(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, mask: Tensor, ratio: Tensor
+        ctx: Any, x: Tensor, windows: MaskedWindows, weight: Tensor, bias: Tensor | None
     ) -> Tensor:
-        source = channels_last(x)
-        masked = torch.empty_like(source) if source is x else source
-        scale_into(source, masked, mask)
-        ctx.save_for_backward(x, weight, bias, mask, ratio, masked)
-        y = channels_last(convolve(masked, weight))
-        scale_into(y, y, ratio, bias)
-        return y
+        from meshconv.ops.dense_cpu import run
+
+        ctx.windows = windows
+        ctx.save_for_backward(x, weight, bias)
+        matrix = weight.flatten(2, -2).permute(3, 2, 1, 0).contiguous().flatten(0, 1)
+        return run(windows.layout, x, matrix, bias if bias is None else bias.contiguous())[0]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (*inputs, masked), needed = ctx.saved_tensors, ctx.needs_input_grad
+        from meshconv.ops.dense_cpu import run
+
+        (x, weight, bias), needed = ctx.saved_tensors, ctx.needs_input_grad
         if torch.is_grad_enabled():
-            return differentiate_plainly(_partial, inputs, needed, gradient)
-        _, weight, _, mask, ratio = inputs
-        given = channels_last(gradient)
-        scaled = torch.empty_like(given) if given is gradient else given
-        for_bias = scale_into(given, scaled, ratio)
-        for_x, for_weight = _convolve_backward(scaled, masked, weight, needed)
-        if needed[0]:
-            for_x = channels_last(for_x)
-            scale_into(for_x, for_x, mask)
-        return for_x, for_weight, for_bias if needed[2] else None, None, None
+            return differentiate_plainly(_plain, (x, ctx.windows, weight, bias), needed, gradient)
+        matrix = weight.flatten(2, -2)[:, : x.shape[1]].permute(3, 2, 0, 1).contiguous()
+        matrix = matrix.flatten(0, 1).flip(0)
+        for_x, sums = run(ctx.windows.layout, channels_last(gradient), matrix, None, x, needed[0])
+        for_weight = sums[: weight.shape[1]].flip(1).unflatten(1, (weight.shape[-1], -1))
+        for_weight = for_weight.permute(3, 0, 2, 1).reshape(weight.shape)
+        return for_x, None, for_weight, sums[-1, len(matrix) // 2] if needed[3] else None
 
 
-@eager
-def convolve_with_mask(x: Tensor, weight: Tensor, bias: Tensor | None, taps: Tensor) -> Tensor:
-    """weight * [x, mask] + bias, without joining the two.
+class _WithTaps(torch.autograd.Function):
+    """torch's convolution of the field alone, with the joined channel's share added in place."""
 
-    `taps` is a constant field with channels last: the mask at each place of the window, then 1.
-    """
-    fused = can_fuse(x, weight, bias, taps) and len(taps) in (1, len(x))
-    return (_WithMask.apply if fused else _with_mask)(channels_last(x), weight, bias, taps)
-
-
-def _tap_weights(weight: Tensor, bias: Tensor | None) -> Tensor:
-    last = weight.new_zeros(len(weight)) if bias is None else bias
-    return torch.cat([weight[:, -1].flatten(1).T, last[None]])
-
-
-def _with_mask(x: Tensor, weight: Tensor, bias: Tensor | None, taps: Tensor) -> Tensor:
-    seen = taps.movedim(1, -1) @ _tap_weights(weight, bias).to(taps.dtype)
-    return convolve(x, weight[:, :-1]) + seen.movedim(-1, 1)
-
-
-class _WithMask(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, taps: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, x: Tensor, windows: MaskedWindows, weight: Tensor, bias: Tensor | None
+    ) -> Tensor:
         from meshconv.ops import sitewise_cpu as kernels
 
-        ctx.save_for_backward(x, weight, bias, taps)
-        ctx.of_field = channels_last(weight[:, :-1])
+        ctx.save_for_backward(x, weight, bias)
+        ctx.windows, ctx.of_field = windows, channels_last(weight[:, :-1])
         y = channels_last(convolve(x, ctx.of_field))
-        kernels.run(kernels.ADD_TAPS, y, y, taps, _tap_weights(weight, bias))
+        last = weight.new_zeros(len(weight)) if bias is None else bias
+        of_taps = torch.cat([weight[:, -1].flatten(1).T, last[None]])
+        kernels.run(kernels.ADD_TAPS, y, y, windows.taps, of_taps)
         return y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         from meshconv.ops import sitewise_cpu as kernels
 
-        (x, weight, _, taps), needed = ctx.saved_tensors, ctx.needs_input_grad
+        (x, weight, bias), needed, taps = ctx.saved_tensors, ctx.needs_input_grad, ctx.windows.taps
         if torch.is_grad_enabled():
-            return differentiate_plainly(_with_mask, ctx.saved_tensors, needed, gradient)
-        given = channels_last(gradient)
-        for_x, for_weight = _convolve_backward(given, x, ctx.of_field, needed)
-        sums = kernels.run(kernels.SUM_TAPS, given, None, taps, weight, sums=taps.shape[1])
-        if needed[1]:
-            for_weight = torch.cat([for_weight, sums[:-1].T.reshape(weight[:, -1:].shape)], dim=1)
-        return for_x, for_weight, sums[-1] if needed[2] else None, None
+            return differentiate_plainly(_plain, (x, ctx.windows, weight, bias), needed, gradient)
+        given, ones = channels_last(gradient), [1] * (x.ndim - 2)
+        layout = (ones, [ctx.windows.size // 2] * len(ones), ones, False, [0] * len(ones), 1)
+        for_x, for_weight, _ = torch.ops.aten.convolution_backward(
+            given, x, ctx.of_field, None, *layout, [needed[0], True, False]
+        )
+        sums = kernels.run(kernels.SUM_TAPS, given, None, taps, None, sums=taps.shape[1])
+        for_weight = torch.cat([for_weight, sums[:-1].T.reshape(weight[:, -1:].shape)], dim=1)
+        return for_x, None, for_weight, sums[-1] if needed[3] else None

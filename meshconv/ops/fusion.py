@@ -1,8 +1,10 @@
 """When a fused kernel stands in for torch's own operators, and how it keeps second derivatives."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,16 +12,40 @@ from torch import Tensor
 KERNEL_DEVICES = {"cpu"}
 
 
+def has_kernels(x: Tensor) -> bool:
+    return x.is_cpu and "cpu" in KERNEL_DEVICES
+
+
 def can_fuse(*tensors: Tensor | None) -> bool:
     """Whether the float32 kernels apply. Under autocast, torch's operators choose the dtypes."""
     return not torch.is_autocast_enabled("cpu") and all(
-        tensor is None or (tensor.dtype == torch.float32 and tensor.device.type in KERNEL_DEVICES)
+        tensor is None or (tensor.dtype == torch.float32 and has_kernels(tensor))
         for tensor in tensors
     )
 
 
+def allocate(like: Tensor, *shape: int) -> Tensor:
+    """An empty CPU tensor. Large ones come from NumPy, which asks the system for huge pages:
+    faulting in small ones takes longer than most kernels do."""
+    size = math.prod(shape) * like.element_size()
+    if size < 2**22:
+        return like.new_empty(shape)
+    storage = np.empty(size + 64, np.uint8)
+    whole = torch.from_numpy(storage[-storage.ctypes.data % 64 :][:size]).untyped_storage()
+    return like.new_empty(0).set_(whole, 0, shape)
+
+
+def allocate_field(like: Tensor) -> Tensor:
+    """An empty field of the shape and strides of `like`, which has its channels last."""
+    if like.numel() < 2**20:
+        return torch.empty_like(like)
+    return allocate(like, len(like), *like.shape[2:], like.shape[1]).movedim(-1, 1)
+
+
 def channels_last(x: Tensor) -> Tensor:
     """The field with its channels last in memory, and no gaps."""
+    if x.ndim == 4 and x.is_contiguous(memory_format=torch.channels_last):
+        return x
     moved = x.movedim(1, -1)
     return x if moved.is_contiguous() else moved.contiguous().movedim(-1, 1)
 

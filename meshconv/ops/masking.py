@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from meshconv.ops.eager import eager
-from meshconv.ops.fusion import can_fuse, channels_last
+from meshconv.ops.fusion import allocate_field, can_fuse, channels_last
 
 
 def select(x: Tensor, mask: Tensor) -> Tensor:
@@ -32,20 +32,14 @@ def _worth_fusing(x: Tensor, mask: Tensor) -> bool:
 class _Scaling(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, factors: Tensor) -> Tensor:
+        from meshconv.ops import sitewise_cpu as kernels
+
         ctx.factors = factors
         x = channels_last(x)
-        y = torch.empty_like(x)
-        scale_into(x, y, factors)
+        y = allocate_field(x)
+        kernels.run(kernels.SCALE, x, y, factors, None)
         return y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
         return scale_sites(gradient, ctx.factors), None
-
-
-def scale_into(x: Tensor, y: Tensor, factors: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Set y to x·factors + bias, or zero where the factors are, and sum x over the other sites."""
-    from meshconv.ops import sitewise_cpu as kernels
-
-    shift = x.new_zeros(x.shape[1]) if bias is None else bias.contiguous()
-    return kernels.run(kernels.SCALE, x, y, factors, shift, sums=1)[0]

@@ -6,9 +6,13 @@ from torch import Tensor
 
 def widen(x: Tensor) -> Tensor:
     """x in float32, unless it is float64."""
-    return x if x.dtype == torch.float64 else x.float()
+    return x if x.dtype in (torch.float32, torch.float64) else x.float()
 
 
 def narrow(result: Tensor, like: Tensor) -> Tensor:
     """The result in the dtype of the input, if that can hold fractions."""
-    return result.to(like.dtype) if like.is_floating_point() else result
+    return (
+        result
+        if result.dtype == like.dtype or not like.is_floating_point()
+        else result.to(like.dtype)
+    )

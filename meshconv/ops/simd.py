@@ -7,6 +7,7 @@ LLVM. It is portable: LLVM lowers the vectors to whatever the processor has.
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
@@ -39,6 +40,12 @@ def advance(_: Any, start: Any, count: Any) -> Any:
         return builder.gep(arguments[0], [arguments[1]])
 
     return start(start, types.int64), generate
+
+
+@numba.njit(inline="always")
+def aligned(storage: Any) -> Any:
+    """A pointer to the first whole vector in an array, which the caller must keep alive."""
+    return pointer(-(-np.int64(storage.ctypes.data) // VECTOR_BYTES) * VECTOR_BYTES, storage[0])
 
 
 @intrinsic

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from meshconv.ops.simd import TALL, advance, multiply, pointer
 from meshconv.ops.threads import addresses, thread_count
-from meshconv.ops.vectors import LANES, exp, load, splat, store, total, trim
+from meshconv.ops.vectors import LANES, copy_scaled, exp, load, splat, store, total, trim
 
 SCALE, ADD_TAPS, SUM_TAPS, NORM_FORWARD, NORM_BACKWARD = range(5)
 EPSILON = 1e-5
@@ -18,18 +18,9 @@ _GROUP = 64
 
 
 @numba.njit(inline="always")
-def _scale(rows: int, width: int, x: Any, y: Any, factors: Any, bias: Any, sums: Any) -> None:
-    """y = x·factor + bias, or zero where the factor is; and the sum of x over the rest."""
-    for c in range(0, width, LANES):
-        shift, summed = load(bias, c, width - c), splat(0.0)
-        for row in range(rows):
-            value = splat(0.0)
-            if factors[row] != 0:
-                value = load(x, row * width + c, width - c)
-                summed += value
-                value = value * factors[row] + shift
-            store(y, row * width + c, width - c, value)
-        store(sums, c, width - c, load(sums, c, width - c) + summed)
+def _scale(rows: int, width: int, x: Any, y: Any, factors: Any) -> None:
+    for row in range(rows):
+        copy_scaled(x, row * width, y, row * width, width, factors[row])
 
 
 @numba.njit(inline="always")
@@ -109,7 +100,7 @@ def _run_share(share: int, shares: int, job: int, sizes: Any, memory: Any) -> No
         x, y = advance(pointer(memory[0], _ONE), offset), advance(pointer(memory[1], _ONE), offset)
         side = advance(pointer(memory[2], _ONE), (sample % side_batch * sites + first) * side_width)
         if job == SCALE:
-            _scale(rows, width, x, y, side, parameters, sums)
+            _scale(rows, width, x, y, side)
         elif job == ADD_TAPS:
             size, taps = (rows, side_width, width), (side, side_width, 1)
             multiply(TALL, LANES, size, (y, width), taps, (parameters, width), None, (x, width))
@@ -130,7 +121,12 @@ def _run_threaded(shares: int, job: int, sizes: Any, memory: Any) -> None:
 
 
 def run(
-    job: int, x: Tensor, y: Tensor | None, side: Tensor | None, parameters: Tensor, sums: int = 0
+    job: int,
+    x: Tensor,
+    y: Tensor | None,
+    side: Tensor | None,
+    parameters: Tensor | None,
+    sums: int = 0,
 ) -> Tensor:
     """Do a job from the field x into y, which may be x, and return its (`sums`, channels) sums.
 

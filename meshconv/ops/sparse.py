@@ -13,7 +13,7 @@ from scipy import sparse
 from torch import Tensor
 
 from meshconv.ops.eager import eager
-from meshconv.ops.fusion import KERNEL_DEVICES, differentiate_plainly
+from meshconv.ops.fusion import differentiate_plainly, has_kernels
 from meshconv.ops.precision import narrow, widen
 from meshconv.ops.stencil import Stencil
 
@@ -66,8 +66,9 @@ class SparseOperator:
                 f"but got {x.shape[1]} and {self.count}."
             )
         field = self._sites_first(x)
-        weight, bias = weight.to(field.dtype), bias if bias is None else bias.to(field.dtype)
-        fused = x.device.type in KERNEL_DEVICES and weight.device == x.device
+        if weight.dtype != field.dtype:
+            weight, bias = weight.to(field.dtype), bias if bias is None else bias.to(field.dtype)
+        fused = has_kernels(x) and weight.is_cpu
         return narrow((_Convolution.apply if fused else _convolve)(field, self, weight, bias).mT, x)
 
     def _sites_first(self, x: Tensor) -> Tensor:
@@ -81,7 +82,7 @@ class SparseOperator:
         x = widen(x).mT
         return x.expand(samples, -1, -1) if len(x) < samples else x
 
-    def _run_kernel(self, x: Tensor, *args: Any) -> tuple[Any, Any, Any]:
+    def _run_kernel(self, x: Tensor, *args: Any) -> tuple[Any, Any]:
         from meshconv.ops.sparse_cpu import run
 
         key = (x.device, x.dtype)
@@ -122,7 +123,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, operator: SparseOperator) -> Tensor:
         ctx.operator = operator
-        if x.device.type in KERNEL_DEVICES:
+        if has_kernels(x):
             return operator._run_kernel(x)[0]
         return operator._run_torch(x)
 
@@ -162,11 +163,8 @@ class _Convolution(torch.autograd.Function):
                 _convolve, (x, ctx.operator, weight, bias), needed, gradient
             )
         # One gather of A_kᵀ·g serves both ∂x = Σ (A_kᵀ·g)·W_kᵀ and ∂W_k = xᵀ·(A_kᵀ·g).
-        count, channels, _ = weight.shape
         matrix = weight.mT.contiguous().flatten(0, 1)
         paired = x.contiguous() if needed[2] or needed[3] else None
-        for_x, for_weight, for_bias = ctx.operator.transposed._run_kernel(
-            gradient, matrix, None, paired, needed[0]
-        )
-        for_weight = for_weight.view(channels, count, -1).transpose(0, 1) if needed[2] else None
-        return for_x, None, for_weight, for_bias if needed[3] else None
+        for_x, sums = ctx.operator.transposed._run_kernel(gradient, matrix, None, paired, needed[0])
+        for_weight = sums[:-1].transpose(0, 1) if needed[2] else None
+        return for_x, None, for_weight, sums[-1, 0] if needed[3] else None

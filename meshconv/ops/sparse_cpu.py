@@ -11,10 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from meshconv.ops.simd import TALL, VECTOR_BYTES, advance, multiply, pointer
+from meshconv.ops.fusion import allocate
+from meshconv.ops.simd import TALL, VECTOR_BYTES, advance, aligned, corner, multiply, pointer
 from meshconv.ops.threads import addresses, thread_count
 
 _TILE = 48
+_ONES = {torch.float32: np.float32(1), torch.float64: np.float64(1)}
 
 
 @numba.njit(cache=True, nogil=True)
@@ -22,17 +24,17 @@ def _run_share(
     share: int, shares: int, stack: Any, one: Any, blocks: Any, sizes: Any, memory: Any
 ) -> None:
     batch, rows, columns, width, out_width = sizes
-    x, y, weight, bias, paired, outer, total = memory
+    x, y, weight, bias, paired, sums = memory
     count, bytes_each = len(stack), np.empty(0, type(one)).itemsize
     lanes = VECTOR_BYTES // bytes_each
     # The odd vector keeps a column of the buffer from landing in one set of the cache.
     stride = (-(-count * width // lanes) | 1) * lanes
     storage = np.empty((_TILE + 1) * stride + lanes, type(one))
-    buffer = pointer(-(-np.int64(storage.ctypes.data) // VECTOR_BYTES) * VECTOR_BYTES, one)
+    buffer = aligned(storage)
     unit = advance(buffer, _TILE * stride)
     unit[0] = one
-    outer_sum = (advance(pointer(outer, one), share * out_width * count * width), count * width)
-    total_sum = (advance(pointer(total, one), share * width), width)
+    outer_sum = corner((pointer(sums, one), count * width), share * (out_width + 1), 0)
+    total_sum = corner(outer_sum, out_width, 0)
 
     tiles = -(-rows // _TILE)
     for job in range(batch * tiles * share // shares, batch * tiles * (share + 1) // shares):
@@ -83,32 +85,29 @@ def run(
     bias: Tensor | None = None,
     paired: Tensor | None = None,
     wanted: bool = True,
-) -> tuple[Any, Any, Any]:
-    """With s = [A_1·x … A_count·x], return s·weight + bias, pairedᵀ·s and the sum of x over sites.
+) -> tuple[Any, Any]:
+    """With s = [A_1·x … A_count·x], return s·weight + bias, and pairedᵀ·s above the sum of x.
 
     Tensors are contiguous and of one dtype, and x is (batch, sites, channels). Without `weight`
-    the first result is s itself; it is skipped unless `wanted`. The other two need `paired`.
+    the first result is s itself; it is skipped unless `wanted`. The second needs `paired`.
     A row of `blocks` holds the addresses of one sample's CSR arrays, then its rows and columns.
     """
     batch, columns, width = x.shape
     out_width = count * width if weight is None else weight.shape[1]
     shares = thread_count(batch * rows * (count * width + out_width))
-    y = x.new_empty(batch, rows, out_width) if wanted else None
+    y = allocate(x, batch, rows, out_width) if wanted else None
     if weight is not None and bias is None:
         bias = x.new_zeros(out_width)
-    outer = None if paired is None else x.new_zeros(shares, out_width, count * width)
-    total = None if paired is None else x.new_zeros(shares, width)
+    sums = None if paired is None else x.new_zeros(shares, out_width + 1, count, width)
     arguments = (
         (0,) * count,
-        np.float32(1) if x.dtype == torch.float32 else np.float64(1),
+        _ONES[x.dtype],
         blocks,
         (batch, rows, columns, width, out_width),
-        addresses(x, y, weight, bias, paired, outer, total),
+        addresses(x, y, weight, bias, paired, sums),
     )
     if shares > 1:
         _run_threaded(shares, *arguments)
     else:
         _run_share(0, 1, *arguments)
-    if outer is None or total is None:
-        return y, None, None
-    return y, outer.sum(0), total.sum(0)
+    return y, None if sums is None else sums.sum(0)

@@ -142,3 +142,14 @@ def exp(x: Any) -> Any:
     r = x - n * 0.693359375 + n * 2.12194440e-4
     series = ((((r * (1 / 720) + 1 / 120) * r + 1 / 24) * r + 1 / 6) * r + 0.5) * r
     return ((series + 1.0) * r + 1.0) * _power_of_two(shifted, 0.0)
+
+
+@numba.njit(inline="always")
+def copy_scaled(source: Any, start: int, target: Any, first: int, count: int, factor: Any) -> None:
+    """Copy `count` values times `factor`. With a factor of zero the source is not read."""
+    whole = count - count % LANES if factor != 0 else 0
+    for c in range(0, whole, LANES):
+        store(target, first + c, LANES, load(source, start + c, LANES) * factor)
+    for c in range(whole, count, LANES):
+        value = load(source, start + c, count - c) * factor if factor != 0 else splat(0.0)
+        store(target, first + c, count - c, value)
