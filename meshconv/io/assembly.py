@@ -11,6 +11,7 @@ from meshconv.io.formats.note import Note
 from meshconv.io.formats.raw import RawMesh
 from meshconv.io.labels import data_rows, named_boundaries
 from meshconv.io.mesh_file import MeshFile
+from meshconv.io.reading import MAX_COORDINATE
 
 
 def assemble(raw: RawMesh, spacing: float | None, merge_nodes: bool | None) -> MeshFile:
@@ -23,7 +24,7 @@ def assemble(raw: RawMesh, spacing: float | None, merge_nodes: bool | None) -> M
             "Gmsh, add a Physical Surface or Volume and mesh in 2D or 3D."
         )
     used = mask_of(len(points), [block.nodes for block in by_dimension[rank]])
-    broken = np.flatnonzero(used & ~(np.abs(points) < 1e30).all(axis=1))
+    broken = np.flatnonzero(used & ~(np.abs(points) < MAX_COORDINATE).all(axis=1))
     if len(broken):
         raise ValueError(
             f"node {broken[0]} (from 0) has NaN, infinite or absurd coordinates, "
@@ -96,7 +97,7 @@ def _merged(
     raw: RawMesh, points: np.ndarray, blocks: dict[int, list[Block]], rank: int, keep_slits: bool
 ) -> np.ndarray:
     cells = [block.nodes for block in blocks[rank]]
-    first = mending.twins(np.where(np.abs(points) < 1e30, points, np.nan), cells)
+    first = mending.twins(np.where(np.abs(points) < MAX_COORDINATE, points, np.nan), cells)
     if keep_slits and raw.groups and (first != np.arange(len(first))).any():
         members = np.concatenate(list(raw.groups.values()))
         tagged = [nodes[np.isin(elements, members)] for _, nodes, elements in blocks[rank - 1]]

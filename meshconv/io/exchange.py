@@ -93,6 +93,7 @@ def to_pyg(mesh: Mesh, **fields: Tensor) -> Any:
     Fields of several samples on one mesh give a `Batch` too.
     """
     from torch_geometric.data import Batch, Data
+    from torch_geometric.utils import to_undirected
 
     count = max([mesh.batch, *(len(mesh.check(x)) for x in fields.values())])
     graphs = []
@@ -101,7 +102,7 @@ def to_pyg(mesh: Mesh, **fields: Tensor) -> Any:
         edges, nodes = torch.tensor(one.edges.T), len(one.points)
         graph = Data(
             pos=torch.tensor(one.points, dtype=mesh.dtype),
-            edge_index=torch.cat([edges, edges.flip(0)], dim=1),
+            edge_index=to_undirected(edges, num_nodes=nodes),
             spacing=torch.tensor([one.spacing], dtype=torch.float64),
             **{name: x.expand(count, -1, -1)[sample, :, :nodes].T for name, x in fields.items()},
         )

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from meshconv.geometry import simplices
 
 _COINCIDENT = 1e-6  # of a typical edge
+_FLAT = 1e-10  # height over length
 _PLANE = 1e-5  # of the width
 
 
@@ -86,7 +87,7 @@ def removable(points: np.ndarray, cells: np.ndarray, numbers: np.ndarray) -> np.
     measures = simplices.measures(points, cells)
     longest = simplices.longest_edges(points, cells)
     # Far from the origin, rounding alone gives a flat cell some height.
-    height = 1e-13 * longest + np.spacing(np.abs(points[cells[0]]).max())
+    height = _FLAT * longest + np.spacing(np.abs(points[cells[0]]).max())
     flat = ~(measures > height * longest ** (cells.shape[1] - 2))
     distinct = np.diff(np.sort(cells[flat], axis=1), axis=1).all(axis=1)
     slivers = np.flatnonzero(flat)[distinct]

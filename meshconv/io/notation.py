@@ -58,7 +58,15 @@ def find_separator(lines: list[str]) -> str:
     scores = [_clean_rows(lines, separator) for separator in _SEPARATORS]
     alone = sum(number(line) is not None for line in lines)
     enough = max(*scores, alone, 1) / 2
-    return next((s for s, score in zip(_SEPARATORS, scores, strict=True) if score > enough), ";")
+    found = next((s for s, score in zip(_SEPARATORS, scores, strict=True) if score > enough), ";")
+    return " " if found == "\t" and _aligned_by_tabs(lines[-10:]) else found
+
+
+def _aligned_by_tabs(lines: list[str]) -> bool:
+    """Whether repeated tabs only line the columns up, and do not stand for missing values."""
+    filled = [line for line in lines if line.strip()]
+    tabs = {line.count("\t") for line in filled}
+    return len(tabs) > 1 and len({len(line.split()) for line in filled}) == 1
 
 
 def _clean_rows(lines: list[str], separator: str) -> int:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 MAX_BYTES = 2**31
+MAX_COORDINATE = 1e30  # fields hold coordinates in single precision
 
 
 class FileError(ValueError):

@@ -16,7 +16,7 @@ from meshconv.io.contours import Contours, array_contours, table_contours
 from meshconv.io.formats import is_mesh_file
 from meshconv.io.groups import electrode_groups
 from meshconv.io.masks import IMAGE_SUFFIXES, mask_outline, read_mask
-from meshconv.io.reading import NoGeometryError, reading
+from meshconv.io.reading import MAX_COORDINATE, NoGeometryError, reading
 from meshconv.io.tables import read_table
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ def read_outline(path: str | os.PathLike[str]) -> shapely.Polygon:
 
 def read_shape(path: str | os.PathLike[str]) -> Shape:
     """As `read_outline`, with the file's regions, electrodes and mesh."""
-    with reading(path) as file:
+    with reading(path) as file, np.errstate(all="ignore"):
         suffix = file.suffix.lower()
         if suffix in IMAGE_SUFFIXES:
             return Shape(as_outline(mask_outline(read_mask(file))))
@@ -119,8 +119,8 @@ def _rings(name: str, runs: list[np.ndarray]) -> list[np.ndarray]:
     for run in runs:
         for piece in np.split(run, np.flatnonzero(np.isnan(run).all(axis=1))):
             piece = piece[~np.isnan(piece).all(axis=1)]
-            if not np.isfinite(piece).all():
-                raise ValueError(f"the {name or 'outline'} has a NaN or infinite coordinate.")
+            if not (np.abs(piece) < MAX_COORDINATE).all():
+                raise ValueError(f"the {name or 'outline'} has a NaN or absurdly large coordinate.")
             piece = piece[np.diff(piece, axis=0, prepend=np.inf).any(axis=1)]
             while len(piece):
                 returns = 3 + np.flatnonzero((piece[3:] == piece[0]).all(axis=1))

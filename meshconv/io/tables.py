@@ -46,7 +46,21 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         numeric = _numeric_columns(sample)
         start = _first_data_row(sample, numeric)
         names = _header(sample[:start], numeric)
-        return _collect(chain(sample[start:], remaining), names, numeric)
+        table = _collect(chain(sample[start:], remaining), names, numeric)
+        if separator == "," and start:
+            _check_commas(table, sample[start - 1][1])
+        return table
+
+
+def _check_commas(table: Table, header: list[str]) -> None:
+    """Commas that are both decimal marks and separators give too many columns of whole numbers."""
+    width = table.values.shape[1] + len(table.texts)
+    whole = not np.any(np.nan_to_num(table.values.real) % 1)
+    if whole and 1 < len(header) < width and all(number(name) is None for name in header):
+        raise ValueError(
+            f"its header has {len(header)} cells and its rows have {width}. With decimal commas, "
+            "separate the cells by semicolons."
+        )
 
 
 def _kind(cell: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from meshconv.io.formats.raw import RawMesh
 
-_OWN_READERS = {name: name.lower() for name in ("Gmsh", "Netgen", "PLY", "VTK", "XDMF")}
+_OWN_READERS = {name: name.lower() for name in ("Gmsh", "Netgen", "PLY", "VTK", "WKT", "XDMF")}
 _OWN_READERS["MATLAB"] = "eit_models"
 _SUFFIXES = {
     "Gmsh": ".msh .msh2 .msh4 .gmsh",

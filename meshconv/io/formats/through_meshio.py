@@ -24,7 +24,7 @@ topological_dimension.update(wedge15=3, pyramid13=3)
 
 _BYTE_STREAMS = {"ANSYS", "MDPA", "VTK"}
 _TEXT_STREAMS = {"Abaqus", "AVSUCD", "Medit", "Nastran", "OBJ", "OFF", "PERMAS", "SU2"}
-_TEXT_STREAMS |= {"Tecplot", "WKT"}
+_TEXT_STREAMS |= {"Tecplot"}
 _TAGS = ("gmsh:physical", "netgen:index", "medit:ref", "su2:tag", "nastran:ref", "ugrid:ref")
 _TAGS += ("tetgen:ref", "avsucd:material", "CellEntityIds")
 

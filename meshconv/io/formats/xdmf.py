@@ -54,9 +54,9 @@ def _assemble(root: Element, grids: list[Element], path: Path) -> RawMesh:
                 continue
             elif not apart or np.array_equal(blocks[0][1], raw.blocks[0][1]):
                 raw.element_data.setdefault(name, values)
-            elif values.dtype.kind in "iu":
+            elif not np.any(values % 1):
                 for tag in np.unique(values):
-                    raw.add(blocks[0][0], blocks[0][1][values.ravel() == tag], str(tag))
+                    raw.add(blocks[0][0], blocks[0][1][values.ravel() == tag], str(int(tag)))
     added = sum(len(nodes) for _, nodes in raw.blocks) - count
     for name, values in raw.element_data.items():
         raw.element_data[name] = np.pad(values, [(0, added)] + [(0, 0)] * (values.ndim - 1))

@@ -1,0 +1,42 @@
+import json
+
+import numpy as np
+import pytest
+
+from meshconv.cli import main
+from tests.io.samples import write_sample
+
+
+def facts(capsys, path):
+    main(["info", str(path), "--json"])
+    return json.loads(capsys.readouterr().out)
+
+
+def test_a_mesh(tmp_path, capsys):
+    path = write_sample(tmp_path, "plain.mat")
+    found = facts(capsys, path)
+    assert [found[key] for key in ("nodes", "cells", "measure", "electrodes")] == pytest.approx(
+        [20, 24, 2, 2]
+    )
+    main(["info", str(path)])
+    assert "electrode_1 (1), electrode_2 (1)" in capsys.readouterr().out
+
+
+def test_outlines_are_told_from_measurements(tmp_path, capsys):
+    np.savetxt(tmp_path / "a.csv", [(0, 0), (2, 0), (0, 3)])
+    assert facts(capsys, tmp_path / "a.csv")["measure"] == 3
+    for frames in (1, 2, 3, 9):
+        values = np.random.default_rng(0).random((frames, 208))
+        np.savetxt(tmp_path / "b.csv", values)
+        np.savez(tmp_path / "b.npz", voltages=values)
+        assert facts(capsys, tmp_path / "b.csv")["frames"] == frames
+        assert facts(capsys, tmp_path / "b.npz")["frames"] == frames
+    assert facts(capsys, "kit4")["electrodes"] == 16
+
+
+def test_a_bad_file_gives_one_line(tmp_path, capsys):
+    (tmp_path / "tank.msh").write_text("$MeshFormat\n")
+    with pytest.raises(SystemExit, match="1"):
+        main(["info", str(tmp_path / "tank.msh")])
+    output = capsys.readouterr()
+    assert not output.out and output.err.count("\n") == 1 and "tank.msh" in output.err

@@ -1,0 +1,82 @@
+"""A small mesh with known figures, written in every format by meshio, SciPy or plain text."""
+
+import meshio
+import numpy as np
+import scipy.io
+
+
+def rectangle(columns=4, rows=3):
+    """[0, 2] × [0, 1] as points and quadrilaterals."""
+    x, y = np.meshgrid(np.linspace(0, 2, columns + 1), np.linspace(0, 1, rows + 1))
+    corner = (np.arange(columns) + (columns + 1) * np.arange(rows)[:, None]).reshape(-1, 1)
+    quads = corner + np.array([0, 1, columns + 2, columns + 1])
+    return np.column_stack([x.ravel(), y.ravel(), np.zeros(x.size)]), quads
+
+
+def triangles(columns=4, rows=3):
+    points, quads = rectangle(columns, rows)
+    return points, quads[:, [[0, 1, 2], [0, 2, 3]]].reshape(-1, 3)
+
+
+def gmsh_text(points, elements, names=(), tags=None):
+    """Version 2.2, from elements (type, physical tag, nodes from 0) and (dimension, tag, name)."""
+    tags = np.arange(1, len(points) + 1) if tags is None else tags
+    lines = ["$MeshFormat", "2.2 0 8", "$EndMeshFormat", "$PhysicalNames", str(len(names))]
+    lines += [f'{dimension} {tag} "{name}"' for dimension, tag, name in names]
+    lines += ["$EndPhysicalNames", "$Nodes", str(len(points))]
+    lines += [f"{tag} {x} {y} {z}" for tag, (x, y, z) in zip(tags, points, strict=True)]
+    lines += ["$EndNodes", "$Elements", str(len(elements))]
+    for number, (kind, tag, nodes) in enumerate(elements, 1):
+        lines.append(f"{number} {kind} 2 {tag} 1 " + " ".join(str(tags[n]) for n in nodes))
+    return "\n".join([*lines, "$EndElements", ""])
+
+
+FORMATS = {
+    "text22.msh": ("gmsh22", {"binary": False}),
+    "binary22.msh": ("gmsh22", {"binary": True}),
+    "text41.msh": ("gmsh", {"binary": False}),
+    "binary41.msh": ("gmsh", {"binary": True}),
+    "ansys.msh": ("ansys", {"binary": False}),
+    "text42.vtk": ("vtk42", {"binary": False}),
+    "binary42.vtk": ("vtk42", {"binary": True}),
+    "text51.vtk": ("vtk", {"binary": False}),
+    "binary51.vtk": ("vtk", {"binary": True}),
+    "text.vtu": ("vtu", {"binary": False}),
+    "binary.vtu": ("vtu", {"binary": True}),
+    "text.xdmf": ("xdmf", {"data_format": "XML"}),
+    "hdf.xdmf": ("xdmf", {}),
+    "text.ply": ("ply", {"binary": False}),
+    "binary.ply": ("ply", {"binary": True}),
+    "text.STL": ("stl", {"binary": False}),
+    "binary.stl": ("stl", {"binary": True}),
+    "a.vol": ("netgen", {}),
+    "a.vol.gz": ("netgen", {}),
+    "a.obj": ("obj", {}),
+    "a.off": ("off", {}),
+    "a.inp": ("abaqus", {}),
+    "a.mesh": ("medit", {}),
+    "a.meshb": ("medit", {}),
+    "a.med": ("med", {}),
+    "a.bdf": ("nastran", {}),
+    "a.avs": ("avsucd", {}),
+    "a.dat": ("tecplot", {}),
+    "a.mdpa": ("mdpa", {}),
+    "a.post": ("permas", {}),
+    "a.xml": ("dolfin-xml", {}),
+    "a.wkt": ("wkt", {}),
+    "plain.mat": ("matlab", {}),
+    "packed.mat": ("matlab", {"do_compression": True}),
+}
+
+
+def write_sample(folder, name):
+    """20 nodes and 24 triangles of total area 2."""
+    points, cells = triangles()
+    path, (kind, options) = folder / name, FORMATS[name]
+    if kind == "matlab":
+        electrodes = np.array([([1, 2],), ([4, 5],)], dtype=[("nodes", object)])
+        model = {"nodes": points[:, :2], "elems": cells + 1.0, "electrode": electrodes}
+        scipy.io.savemat(path, {"model": model}, **options)
+    else:
+        meshio.write(path, meshio.Mesh(points, [("triangle", cells)]), kind, **options)
+    return path
