@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError
 
 app = App(name="meshconv", help="Deep learning on domains that are not rectangles.")
-for name in ("compare", "info", "mesh", "reconstruct", "simulate"):
+for name in ("compare", "info", "mesh", "reconstruct", "simulate", "train"):
     app.command(f"meshconv.cli.{name}:{name}", name=name)
 
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import hashlib
 import multiprocessing
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -47,16 +47,26 @@ def run_jobs(
     """The cases of each job. They do not depend on the number of worker processes."""
     run, total = partial(run_job, cache=cache), sum(job.count for job in jobs)
     done: list[Cases] = []
-    with ExitStack() as stack:
-        if workers > 1:
-            context = multiprocessing.get_context("spawn")
-            pool = ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,))
-            stack.callback(pool.shutdown, cancel_futures=True)
-        for cases in pool.map(run, jobs) if workers > 1 else map(run, jobs):
+    with parallel_map(workers) as each:
+        for cases in each(run, jobs):
             done.append(cases)
             if progress is not None:
                 progress("Simulating", sum(map(len, done)) / total)
     return done
+
+
+@contextmanager
+def parallel_map(workers: int) -> Iterator[Callable]:
+    """`map`, over so many processes of one thread each."""
+    if workers <= 1:
+        yield map
+        return
+    context = multiprocessing.get_context("spawn")
+    pool = ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,))
+    try:
+        yield pool.map
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def run_job(job: Job, cache: str | os.PathLike[str] | None = None) -> Cases:
@@ -65,7 +75,8 @@ def run_job(job: Job, cache: str | os.PathLike[str] | None = None) -> Cases:
     # The matrices are too small to gain from threads.
     with threadpool_limits(1, "blas"):
         setup = job.setup or family.setup(rng)
-        path = None if cache is None else Path(cache, f"{_key(job, family, setup)}.safetensors")
+        name = fingerprint(replace(job, setup=setup))
+        path = None if cache is None else Path(cache, f"{name}.safetensors")
         if path is not None and path.is_file():
             return _read(path, setup)
         cases = simulate(setup, family, job.count, rng, job.like)
@@ -74,15 +85,18 @@ def run_job(job: Job, cache: str | os.PathLike[str] | None = None) -> Cases:
     return cases
 
 
-def _key(job: Job, family: Family, setup: Setup) -> str:
-    options = (setup.values, setup.relative, setup.view, setup.front)
-    digest = hashlib.sha256(repr((__version__, family.name, job.count, job.seed, options)).encode())
-    protocol, electrodes = setup.protocol, setup.electrodes
-    arrays = [setup.mesh.points, electrodes.centers, electrodes.widths]
-    arrays += [protocol.currents, protocol.probes, protocol.pairs]
-    arrays += [np.frombuffer(region.wkb, np.uint8) for region in setup.regions.values()]
-    for array in arrays if job.like is None else [*arrays, job.like]:
-        digest.update(np.asarray(array).tobytes())
+def fingerprint(job: Job, *more: object) -> str:
+    """A name that changes with anything that the job's cases depend on, and with `more`."""
+    family = job.family if isinstance(job.family, str) else job.family.name
+    digest = hashlib.sha256(repr((__version__, family, job.count, job.seed, more)).encode())
+    if (setup := job.setup) is not None:
+        digest.update(repr((setup.values, setup.relative, setup.view, setup.front)).encode())
+        protocol, electrodes = setup.protocol, setup.electrodes
+        arrays = [setup.mesh.points, electrodes.centers, electrodes.widths]
+        arrays += [protocol.currents, protocol.probes, protocol.pairs]
+        arrays += [np.frombuffer(region.wkb, np.uint8) for region in setup.regions.values()]
+        for array in arrays if job.like is None else [*arrays, job.like]:
+            digest.update(np.asarray(array).tobytes())
     return digest.hexdigest()[:24]
 
 

@@ -21,7 +21,9 @@ from meshconv.geometry.outline import as_outline
 class Family:
     """`outline(rng)`, `equip(outline, rng)` and `phantom(setup, rng)` draw one of each.
 
-    `drift` is the range of the background's change in log conductivity between two frames.
+    `drift` is the range of the background's change in log conductivity between two frames, and
+    `noise` that of a case's noise, in multiples of the device's. `distortion` is the most by which
+    the true outline differs from the set-up's, in radii; the electrodes are misplaced with it.
     """
 
     name: str
@@ -29,6 +31,8 @@ class Family:
     equip: Callable[[shapely.Polygon, np.random.Generator], Setup]
     phantom: Callable[[Setup, np.random.Generator], Phantom]
     drift: tuple[float, float]
+    noise: tuple[float, float] = (0.1, 2.0)
+    distortion: float = 0.0
 
     def setup(
         self,

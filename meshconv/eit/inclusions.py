@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 import shapely
 
@@ -33,15 +35,25 @@ def tank_outline(rng: np.random.Generator) -> shapely.Polygon:
 
 def tank_phantom(setup: Setup, rng: np.random.Generator) -> Phantom:
     """One to four objects that touch neither the wall nor each other, each of either class."""
+    return scatter(setup, rng, rng.choice([1, 2, 3, 4], p=[0.25, 0.35, 0.25, 0.15]), _object, SIZES)
+
+
+def scatter(
+    setup: Setup,
+    rng: np.random.Generator,
+    wanted: int,
+    draw: Callable[[np.random.Generator], np.ndarray],
+    sizes: tuple[float, float],
+) -> Phantom:
+    """So many insulators and conductors in the shapes that `draw` gives, shrunk until they fit."""
     outline = setup.outline
     shapely.prepare(outline)
     radius = np.sqrt(outline.area / np.pi)
     low, high = np.reshape(outline.bounds, (2, 2))
     obstacles, patches = [outline.boundary], []
-    wanted = rng.choice([1, 2, 3, 4], p=[0.25, 0.35, 0.25, 0.15])
-    size = radius * rng.uniform(*SIZES)
+    size = radius * rng.uniform(*sizes)
     for _ in range(1000):
-        corners = as_corners(size * _object(rng))
+        corners = as_corners(size * draw(rng))
         places = rng.uniform(low, high, (16, 2))
         places = places[shapely.contains_xy(outline, places)]
         for placed in corners + places[:, None]:
@@ -52,7 +64,7 @@ def tank_phantom(setup: Setup, rng: np.random.Generator) -> Phantom:
                 obstacles.append(shape)
                 contrast = log_uniform(rng, *(RESISTIVE if rng.random() < 0.5 else CONDUCTIVE))
                 patches.append(Patch(placed, 0.0, np.log(contrast)))
-                size = radius * rng.uniform(*SIZES)
+                size = radius * rng.uniform(*sizes)
                 break
         else:
             size *= 0.85
@@ -61,6 +73,36 @@ def tank_phantom(setup: Setup, rng: np.random.Generator) -> Phantom:
     if not patches:
         raise ValueError(f"The outline of {setup.name} is too thin to hold an object. Use another.")
     return Phantom(tuple(patches))
+
+
+def varied_object(rng: np.random.Generator) -> np.ndarray:
+    """As the objects of `tank_phantom`, or a letter, an arrow, a cut disk or a jagged shape."""
+    kind = rng.random()
+    if kind < 0.6:
+        return _object(rng)
+    disk = shapely.polygons(as_corners(np.exp(1j * _ANGLES)))
+    if kind < 0.74:  # A walk on a square lattice: L, T, U, Z, H and their kin.
+        steps = 1j ** rng.integers(4, size=rng.integers(2, 7))
+        path = np.cumsum([0, *steps])
+        strokes = shapely.linestrings(path.real * rng.uniform(0.6, 1.6), path.imag)
+        shape = strokes.buffer(rng.uniform(0.18, 0.45), cap_style="square", join_style="mitre")
+    elif kind < 0.81:  # A half disk, a wedge, a crescent or a disk with a bite.
+        cutter = _polygon(rng, rng.choice([3, 4, 24]), 0) * rng.uniform(0.8, 2)
+        cutter += rng.uniform(0.1, 1.3) - cutter.real.min() - 0.7
+        shape = disk - shapely.polygons(as_corners(cutter))
+    elif kind < 0.9:  # Two objects joined: arrows, keyholes, hearts, dumb-bells.
+        parts = _object(rng), rng.uniform(0.5, 1) * _object(rng) + rng.uniform(0.7, 1.6)
+        shape = shapely.union_all([shapely.polygons(as_corners(p)).buffer(0) for p in parts])
+    else:  # A star with straight sides, regular or not.
+        tips = rng.integers(3, 7)
+        radii = np.tile([1, rng.uniform(0.35, 0.65)], tips)
+        radii *= rng.lognormal(0, rng.choice([0, 0.25]), 2 * tips)
+        shape = shapely.polygons(as_corners(radii * _polygon(rng, 2 * tips, 0)))
+    largest = max(shapely.get_parts(shape), key=shapely.area)
+    if largest.area < 0.1:
+        return _object(rng)
+    curve = shapely.get_coordinates(largest.exterior)[:-1] @ [1, 1j]
+    return _normalised(curve) * np.exp(2j * np.pi * rng.random())
 
 
 def _object(rng: np.random.Generator) -> np.ndarray:

@@ -22,6 +22,7 @@ class Inverse:
     """x = modes @ (analysis @ Δv / (strengths + λ)) minimises |J x − Δv|²_noise + λ|x|².
 
     Values that are not `present` are ignored, and so is whatever drifting contacts can explain.
+    The noise in analysis @ Δv is independent from mode to mode, with variance strengths / unit.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Inverse:
         kept = strengths > 1e-11 * strengths[-1]
         unit = _weight_for(strengths[kept], min(FREEDOM, kept.sum() / 3)) / STRONG
         self.present, self.modes, self.strengths = present, modes[:, kept], strengths[kept] / unit
+        self.unit = float(unit)
         self.analysis = noise.whiten(whitened @ self.modes, present, transpose=True).T / unit
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -64,7 +64,7 @@ class Linearization:
         self._signs = np.where(agreement < 0, -1, 1)
         signed = self.signed_reference = self._signs * measured
         self.noise = estimate_noise(setup.protocol, signed)
-        self._basis = Basis(setup)
+        self.basis = Basis(setup)
         scales = np.nan_to_num(gains(signed, modelled)) if setup.relative else np.ones(len(signed))
         sensitivity = scales[:, None] * self._sensitivity(forward)
         self._jacobian, self._uniform = sensitivity[:, :-1], sensitivity[:, -1].copy()
@@ -102,6 +102,24 @@ class Linearization:
             return self._signs * voltages * np.exp(1j * common_phase(self.reference))
         return np.abs(voltages) if self.setup.values == "magnitude" else voltages
 
+    def changes(self, data: ArrayLike) -> np.ndarray:
+        """Δv, real and signed: (frames, measurements), with NaN where a value is missing."""
+        if self._check:
+            check_data(self.setup, self.reference, data)
+        return self._signs * real_frames(self.setup, data, self.reference) - self.signed_reference
+
+    def inverses(self, changes: np.ndarray) -> Iterator[tuple[list[int] | slice, Inverse]]:
+        """The frames that lack the same values, with the inverse that does without those."""
+        for frames, present in _by_missing_values(changes):
+            yield frames, self.inverse(present)
+
+    def sight(self, inverse: Inverse, shapes: Tensor) -> Tensor:
+        """The last two channels, from the inverse's modes at some points, (modes, count)."""
+        middle = 1 / (inverse.strengths + REGULARISATIONS[len(REGULARISATIONS) // 2])
+        uniform = torch.from_numpy(inverse.analysis @ self._uniform * middle).float()
+        resolved = torch.from_numpy(inverse.strengths * middle).float()
+        return torch.stack([uniform @ shapes, resolved @ shapes.square()])
+
     def _images(
         self, data: ArrayLike, points: ArrayLike, weights: Sequence[float], for_network: bool
     ) -> Tensor:
@@ -111,29 +129,21 @@ class Linearization:
                 f"The points have shape {points.shape}. Give one row per point, with the "
                 f"{self.setup.mesh.points.shape[1]} coordinates of {self.setup.name}."
             )
-        if self._check:
-            check_data(self.setup, self.reference, data)
-        signed = self._signs * real_frames(self.setup, data, self.reference)
-        changes = signed - self.signed_reference
+        changes = self.changes(data)
         images = torch.empty(len(changes), len(weights) + 2 * for_network, len(points))
-        for frames, present in _by_missing_values(changes):
-            inverse = self._inverse(present)
+        for frames, inverse in self.inverses(changes):
             filters = 1 / (inverse.strengths + np.array(weights)[:, None])
             projected = np.nan_to_num(changes[frames]) @ inverse.analysis.T
             modes = torch.from_numpy(inverse.modes).float()
             amounts = torch.from_numpy(projected[:, None] * filters).float()
             for start in range(0, len(points), _POINTS_AT_ONCE):
                 sites = slice(start, start + _POINTS_AT_ONCE)
-                shapes = modes.T @ torch.from_numpy(self._basis(points[sites], np.float32))
+                shapes = modes.T @ torch.from_numpy(self.basis(points[sites], np.float32))
                 if not for_network:
                     images[frames, :, sites] = amounts @ shapes
                     continue
-                middle = filters[len(filters) // 2]
-                uniform = torch.from_numpy(inverse.analysis @ self._uniform * middle).float()
-                resolved = torch.from_numpy(inverse.strengths * middle).float()
-                images[frames, :-2, sites] = _asinh((amounts / KNEE) @ shapes).mul_(0.5)
-                images[frames, -2, sites] = uniform @ shapes
-                images[frames, -1, sites] = resolved @ shapes.square()
+                images[frames, :-2, sites] = asinh((amounts / KNEE) @ shapes).mul_(0.5)
+                images[frames, -2:, sites] = self.sight(inverse, shapes)
         return images
 
     def _sensitivity(self, forward: Forward) -> np.ndarray:
@@ -141,14 +151,15 @@ class Linearization:
         mesh, conductivity = self.setup.mesh, self.fit.conductivity
         solution = forward.solve(np.full(len(mesh.cells), conductivity))
         centroids = mesh.points[mesh.cells].mean(1)
-        total = np.zeros((len(self.setup.protocol), len(self._basis) + 1))
+        total = np.zeros((len(self.setup.protocol), len(self.basis) + 1))
         for start in range(0, len(centroids), _CELLS_AT_ONCE):
             cells = slice(start, start + _CELLS_AT_ONCE)
-            values = np.pad(self._basis(centroids[cells]), [(0, 1), (0, 0)], constant_values=1)
+            values = np.pad(self.basis(centroids[cells]), [(0, 1), (0, 0)], constant_values=1)
             total += solution.jacobian(cells).numpy() @ values.T
         return conductivity * total
 
-    def _inverse(self, present: np.ndarray) -> Inverse:
+    def inverse(self, present: np.ndarray) -> Inverse:
+        """The inverse for the values that are `present`, all of which the reference must have."""
         for known in self._usual, self._latest:
             if np.array_equal(present, known.present):
                 return known
@@ -166,7 +177,7 @@ def _by_missing_values(changes: np.ndarray) -> list[tuple[list[int] | slice, np.
     return [(slice(None) if len(groups) == 1 else g, present[g[0]]) for g in groups.values()]
 
 
-def _asinh(x: Tensor) -> Tensor:
+def asinh(x: Tensor) -> Tensor:
     """torch.asinh is not vectorised on the CPU, and several times slower than this."""
     size = x.abs()
     return size.square().add_(1).sqrt_().add_(size).log_().copysign_(x)

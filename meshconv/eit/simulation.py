@@ -14,6 +14,7 @@ from meshconv.domains.domain import as_array
 from meshconv.eit.calibration import gains
 from meshconv.eit.electrode_model import ElectrodeModel
 from meshconv.eit.families import FAMILIES, Family
+from meshconv.eit.flaws import distorted, electrode_fault
 from meshconv.eit.linearization import Linearization
 from meshconv.eit.noise import default_noise
 from meshconv.eit.phantom import Phantom, log_uniform
@@ -23,8 +24,8 @@ __all__ = ["FAMILIES", "Cases", "Family", "simulate"]
 
 REFINEMENT = 1.6
 """How much smaller the simulation's cells are than those of the set-up's mesh."""
-NOISE_LEVELS = (0.1, 2.0)
-"""The range of a case's noise, in multiples of the device's."""
+WEAK = 0.2
+"""Below this change in log conductivity, the drifts between two frames shrink with it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,17 +100,20 @@ def simulate(
         raise ValueError(f"The number of cases must be at least 1, not {count}.")
     rng = np.random.default_rng(rng)
     linearization = None if like is None else Linearization(setup, like)
-    device = _Device(setup, linearization, rng)
+    device = _Device(setup, linearization, family.distortion, rng)
     phantoms = tuple(family.phantom(setup, rng) for _ in range(count))
     if linearization is None:
         reference = device.at_rest(family.phantom(setup, rng)) * device.channel_gains(1)[0]
-        noise = default_noise(setup.protocol, reference).sample(1, rng)[0]
-        reference += NOISE_LEVELS[0] * noise
+        reference += 0.1 * default_noise(setup.protocol, reference).sample(1, rng)[0]
+        if family.distortion and rng.random() < 0.3:
+            reference += electrode_fault(setup.protocol, reference, rng) * log_uniform(
+                rng, 1e-3, 0.03
+            )
         recorded = np.abs(reference) if setup.values == "magnitude" else reference
         linearization = Linearization(setup, recorded, check=False)
     reference = linearization.signed_reference
     changes = np.array([device.change(body, family.drift, reference) for body in phantoms])
-    levels = np.array([[log_uniform(rng, *NOISE_LEVELS)] for _ in range(count)])
+    levels = np.array([[log_uniform(rng, *family.noise)] for _ in range(count)])
     noise = levels * linearization.noise.sample(count, rng)
     data = reference + changes * device.channel_gains(count) + noise
     return Cases(linearization, linearization.as_recorded(data), phantoms)
@@ -118,14 +122,17 @@ def simulate(
 class _Device:
     """What the linearisation does not know: the finer mesh, uneven contacts and channel gains."""
 
-    def __init__(self, setup: Setup, like: Linearization | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self, setup: Setup, like: Linearization | None, distortion: float, rng: np.random.Generator
+    ) -> None:
         if setup.outline is None:
             raise ValueError(f"{setup.name} is in 3D, and the families are plane. Use Forward.")
         self._setup, self._rng = setup, rng
         coarse = np.sqrt(setup.outline.area) / CELLS_ACROSS
         own = np.sqrt(4 / np.sqrt(3) * setup.mesh.cell_measures.max())
         fine = setup.remeshed(min(coarse, own) / REFINEMENT, seed=int(rng.integers(1, 2**31)))
-        self._model = ElectrodeModel(fine.mesh, fine.electrodes)
+        true = distorted(fine, distortion * rng.random() ** 2, rng) if distortion else fine.mesh
+        self._model = ElectrodeModel(true, fine.electrodes)
         self._centroids = fine.mesh.points[fine.mesh.cells].mean(1)
         if like is None:
             self._background = log_uniform(rng, 0.1, 2)
@@ -143,9 +150,11 @@ class _Device:
     ) -> np.ndarray:
         """The change in the voltages, between frames that differ in background and contacts too."""
         before, change = phantom.at(self._centroids)
-        contacts = self._contacts * self._scatter(log_uniform(self._rng, 0.005, 0.2))
+        unrest = min(np.abs(change).max() / WEAK, 1) or self._rng.random()
+        contacts = self._contacts * self._scatter(unrest * log_uniform(self._rng, 0.005, 0.2))
         start = self._at_rest(before)
-        difference = self._measure(before + change + self._rng.uniform(*drift), contacts) - start
+        after = before + change + unrest * self._rng.uniform(*drift)
+        difference = self._measure(after, contacts) - start
         # Each body has its own voltages at rest; its relative change goes onto the one reference.
         return difference * gains(reference, start) if self._setup.relative else difference
 

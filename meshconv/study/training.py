@@ -23,12 +23,22 @@ class Training:
     def __post_init__(self) -> None:
         self.optimiser = Optimiser(self.model)
 
-    def run(self, loss: Callable[[int], Tensor], until: int | None = None) -> Iterator[float]:
-        """Descend on `loss(step)`, yielding its value after each step."""
+    def run(
+        self,
+        loss: Callable[[int], Tensor],
+        until: int | None = None,
+        share: Callable[[nn.Module], None] | None = None,
+    ) -> Iterator[float]:
+        """Descend on `loss(step)`, yielding its value after each step.
+
+        `share(model)` exchanges the gradients with other processes.
+        """
         self.model.train()
         while self.done < (self.steps if until is None else until):
             value = loss(self.done)
             value.backward()
+            if share is not None:
+                share(self.model)
             self.optimiser.step(self.done, self.learning_rate * self._schedule())
             self.done += 1
             yield value.item()

@@ -1,0 +1,122 @@
+"""meshconv train"""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+
+def train(
+    *,
+    out: Path,
+    shapes: Annotated[list[str] | None, Parameter(consume_multiple=True, negative=())] = None,
+    setup: str | None = None,
+    reference: Path | None = None,
+    start: str | None = None,
+    approach: str | None = None,
+    width: int | None = None,
+    levels: int | None = None,
+    across: int | None = None,
+    setups: int = 48,
+    cases: int = 250,
+    steps: int = 2000,
+    batch: int = 32,
+    learning_rate: float = 0.004,
+    seed: int = 0,
+    cache: Path | None = None,
+    checkpoint_seconds: float = 30.0,
+) -> None:
+    """Train a model on simulated measurements. After an interruption, run it again to resume.
+
+    Parameters
+    ----------
+    out
+        The model's file, such as belt.safetensors.
+    shapes
+        Families to simulate: solids, tank, thorax. By default all, or the one that suits --setup.
+    setup
+        Train for this set-up alone: ktc2023, kit4, or a TOML file.
+    reference
+        A measured reference of --setup. The simulated device gets its background and noise.
+    start
+        The model to go on from: general, ktc2023 or a file. By default, train from scratch.
+    approach
+        kernel (the default), pixel, mask-channel, partial, conformal, graph, chebyshev or message.
+    width
+        The channels on the network's finest level; 32 by default.
+    levels
+        The levels of the network; 4 by default.
+    across
+        The network's domain has about this many sites squared; 40 by default.
+    setups
+        How many devices to simulate, each with its own flaws.
+    cases
+        How many cases to simulate on each.
+    steps
+        How many steps to train for.
+    batch
+        The cases in a step, over all processes.
+    learning_rate
+        The highest rate of the optimiser.
+    seed
+        The same seed gives the same model.
+    cache
+        The folder that keeps the simulations; by default "simulations" beside --out.
+    checkpoint_seconds
+        The time between checkpoints.
+    """
+    import torch
+
+    from meshconv import eit
+    from meshconv.cli.terminal import progress_bar
+    from meshconv.eit import training
+    from meshconv.eit.model import Architecture, load_model
+    from meshconv.study.team import Team
+
+    sizes: dict[str, Any] = {
+        "approach": approach,
+        "width": width,
+        "levels": levels,
+        "across": across,
+    }
+    sizes = {name: value for name, value in sizes.items() if value is not None}
+    if start is not None and sizes:
+        raise ValueError(f"--start brings its own architecture. Leave out --{next(iter(sizes))}.")
+    if reference is not None and setup is None:
+        raise ValueError("--reference belongs to a set-up. Give --setup too.")
+    device = None if setup is None else eit.read_setup(setup)
+    measured = eit.read_measurements(reference, device).mean(0) if reference and device else None
+    effort: dict[str, Any] = {"setups": setups, "cases": cases, "steps": steps, "batch": batch}
+    effort |= {"learning_rate": learning_rate, "seed": seed}
+    recipe = training.Recipe(shapes or (), device, measured, **effort)
+    origin = Architecture(**sizes) if start is None else load_model(start)
+    files = {"setup": setup, "reference": reference, "start": start, "out": out}
+    # Only the files' names are recorded, since models are passed on.
+    names = {option: Path(file).name for option, file in files.items() if file is not None}
+
+    team = Team()
+    with progress_bar() as show:
+        training.train(
+            recipe,
+            origin,
+            out,
+            cache=cache,
+            command=_command({"shapes": shapes} | sizes | effort | names),
+            checkpoint_seconds=checkpoint_seconds,
+            workers=torch.get_num_threads() if setups * cases > 2000 else 1,
+            progress=show if team.leads else lambda text, done: None,
+            team=team,
+        )
+    team.disband()
+    if team.leads:
+        print(f"The model is {out}. Use it with: meshconv reconstruct --model {out}")
+
+
+def _command(options: dict[str, Any]) -> str:
+    words = ["meshconv", "train"]
+    for name, value in options.items():
+        if value is not None:
+            values = value if isinstance(value, list) else [value]
+            words += [f"--{name.replace('_', '-')}", *map(str, values)]
+    return shlex.join(words)

@@ -1,0 +1,37 @@
+"""What a real device does that its set-up does not describe."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from meshconv.domains import Mesh
+from meshconv.eit.protocol import Protocol
+from meshconv.eit.setup import Setup
+
+
+def distorted(setup: Setup, size: float, rng: np.random.Generator) -> Mesh:
+    """The mesh bent smoothly by about `size` radii, with each electrode pushed off its place.
+
+    Cells keep their numbers, so what is painted on the set-up's mesh bends with the body.
+    """
+    points, centers = setup.mesh.points, setup.electrodes.centers
+    radius = np.sqrt(setup.mesh.measure / np.pi)
+    phases = (points - points.mean(0)) / radius @ rng.normal(0, 1.2, (2, 6))
+    waves = np.cos(phases + rng.uniform(0, 2 * np.pi, 6))
+    bend = size * radius * waves @ rng.uniform(-1, 1, (6, 2))
+    # Pushes that are short beside the gaps between electrodes cannot fold a cell.
+    gaps = KDTree(centers).query(centers, 2)[0][:, 1]
+    nearness = np.exp(-(((points[:, None] - centers) / (0.6 * gaps[:, None])) ** 2).sum(2))
+    pushes = min(2.5 * size, 0.15) * gaps[:, None] * rng.uniform(-1, 1, centers.shape)
+    return Mesh(points + bend + nearness @ pushes, setup.mesh.cells)
+
+
+def electrode_fault(
+    protocol: Protocol, reference: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Noise as large as a typical reading, on the potential of one random electrode."""
+    patterns, channels = protocol.pairs.T
+    reads = protocol.probes[channels, rng.integers(protocol.electrode_count)]
+    errors = rng.standard_normal(len(protocol.currents))[patterns]
+    return np.nanmean(np.abs(reference)) * reads / np.abs(protocol.probes).max() * errors
