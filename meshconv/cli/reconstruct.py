@@ -83,9 +83,16 @@ def reconstruct(
             result = reconstructor(recording, frames, scratch=out, progress=show)
         with progress() as show:
             paths = result.save(stem, animation=animation, progress=show)
-        skipped = len(result.skipped)
         print(
-            f"{file}: {count} frame{'s' * (count > 1)} on {device.name} with the model "
-            f"{result.model}{f', {skipped} left blank for lack of values' * bool(skipped)}; wrote "
+            f"{file}: {_frames(count)} on {device.name} with the model {result.model}; wrote "
             f"{stem}{', '.join(path.suffix for path in paths)}"
         )
+        if len(result.skipped):
+            print(f"  Left {_frames(len(result.skipped))} blank, for lack of values.")
+        for number, faults in enumerate(result.faulty.sum(0), 1):
+            if faults:
+                print(f"  Left out electrode {number} in {_frames(faults)}, as it seems faulty.")
+
+
+def _frames(count: int) -> str:
+    return f"{count} frame{'s' * int(count > 1)}"

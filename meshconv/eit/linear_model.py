@@ -7,21 +7,27 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from meshconv.eit.baselines import thresholded
 from meshconv.eit.linearization import Linearization
 
-_FRACTION, _FLOOR = 0.45, 1.0
+_FRACTION = 0.4
+# Logits rise by this much from no change to the threshold, which is the scale that STD expects.
+_SHARPNESS = 4.0
 _NOISE_DRAWS = 16
 
 
 class LinearModel:
-    """Needs no weights. A smaller `regularisation` gives a sharper and noisier image."""
+    """Needs no weights. A smaller `regularisation` gives a sharper and noisier image.
 
-    def __init__(self, regularisation: float = 10.0) -> None:
+    By default it is 10, or 100 where changes are relative, since no plane model fits such a body.
+    """
+
+    def __init__(self, regularisation: float | None = None) -> None:
         self.regularisation = regularisation
 
     def imager(self, linearization: Linearization) -> LinearImager:
-        return LinearImager(linearization, self.regularisation)
+        usual = 100.0 if linearization.setup.relative else 10.0
+        chosen = usual if self.regularisation is None else self.regularisation
+        return LinearImager(linearization, chosen)
 
 
 class LinearImager:
@@ -38,10 +44,9 @@ class LinearImager:
     def __call__(self, data: ArrayLike) -> Tensor:
         """(frames, 4, nodes): the change in log conductivity, then three logits."""
         image = self._image(data)
-        # A further site with a peak of its own sets the least threshold.
-        least = (self._noise_peak / _FRACTION).expand(len(image), 1)
-        logits = thresholded(torch.cat([image, least], dim=1), _FRACTION, _FLOOR)[..., :-1]
-        return torch.cat([image[:, None], logits], dim=1)
+        height = image / (_FRACTION * image.abs().amax(1, keepdim=True)).maximum(self._noise_peak)
+        less, more = _SHARPNESS * (-height - 1), _SHARPNESS * (height - 1)
+        return torch.stack([image, torch.zeros_like(image), less, more], dim=1)
 
     def _image(self, data: ArrayLike) -> Tensor:
         return self._linearization.linear(data, self.domain.points, self._regularisation)

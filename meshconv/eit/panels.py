@@ -49,7 +49,7 @@ class Panels:
 
     def paint(self, ax: Axes, name: str, image: np.ndarray, peak: float) -> AxesImage:
         """The image and the outline. The colours of the change run to `peak`."""
-        limit = max(peak if name == "change" else np.abs(np.nan_to_num(image)).max(), _LEAST_RANGE)
+        limit = max(peak if name == "change" else float(np.abs(image).max()), _LEAST_RANGE)
         style: dict[str, Any] = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit}
         if name in UNSIGNED:
             style = {"cmap": "magma_r", "vmin": 0, "vmax": limit}

@@ -11,6 +11,7 @@ import torch
 
 from meshconv.eit.constraints import Constraints, Volume
 from meshconv.eit.description import describe
+from meshconv.eit.faults import FaultFinder
 from meshconv.eit.linearization import linearize
 from meshconv.eit.recording import Choice, Recording, Source, is_choice, reference_frame
 from meshconv.eit.result import Progress, Reconstruction
@@ -82,6 +83,7 @@ class Reconstructor:
         self._name, model = _choose_model(model, setup)
         self.linearization = linearize(setup, Recording(reference, setup, "the reference").mean())
         self.imager = model.imager(self.linearization)
+        self._without_faults = FaultFinder(self.linearization)
 
     def __call__(
         self,
@@ -95,10 +97,11 @@ class Reconstructor:
         recording = data if isinstance(data, Recording) else Recording(data, self.setup)
         numbers = recording.choose(frames)
         usable = np.zeros(len(numbers), bool)
+        faulty = np.zeros((len(numbers), len(self.setup.electrodes)), bool)
         fields: dict[str, np.ndarray | Spool] = {}
         for start in range(0, len(numbers), _FRAMES_AT_ONCE):
             rows = slice(start, start + _FRAMES_AT_ONCE)
-            block = recording[numbers[rows]]
+            block, faulty[rows] = self._without_faults(recording[numbers[rows]])
             usable[rows] = good = self._has_enough_values(block)
             block[~good] = self.linearization.reference
             try:
@@ -126,6 +129,7 @@ class Reconstructor:
             size=self._size,
             model=self._name,
             skipped=numbers[~usable],
+            faulty=faulty,
         )
 
     def fields(self, block: np.ndarray) -> dict[str, np.ndarray]:
@@ -141,7 +145,7 @@ class Reconstructor:
 
 
 def infer_setup(*sources: Any) -> Setup:
-    """The tank whose MATLAB files are among these, or the set-up that `simulate` left beside them."""
+    """The tank whose MATLAB files these are, or the set-up that `simulate` left beside them."""
     paths = [Path(s) for s in sources if isinstance(s, str | os.PathLike) and not is_choice(s)]
     for path in paths:
         path.stat()

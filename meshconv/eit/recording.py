@@ -53,7 +53,9 @@ class Recording:
         """The numbers, from 0, of a slice, a list, or a text such as "7", "0:50:2" or "3-5,9"."""
         if choice is None:
             return np.arange(len(self))
-        pieces = list(_parse(choice)) if isinstance(choice, str) else [choice]
+        pieces: list = list(_parse(choice)) if isinstance(choice, str) else [choice]
+        if isinstance(choice, tuple):  # NumPy would take it for one index per axis.
+            pieces = list(choice)
         try:
             numbers = np.hstack([np.arange(len(self))[piece] for piece in pieces])
         except (IndexError, TypeError):

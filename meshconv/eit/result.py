@@ -56,7 +56,8 @@ class Reconstruction:
 
     `fields` are what they are drawn from, on `domain` with one row for each of `frames`: "logits",
     "change", and any further quantities, which become images too, as `result[name]` and in files.
-    A frame with too few values for an image is among `skipped`, and its change is NaN.
+    A frame with too few values for an image is among `skipped`, and its change is NaN. `faulty`,
+    (frames, electrodes), marks the electrodes whose values were left out of a frame as impossible.
     """
 
     linearization: Linearization = field(repr=False)
@@ -67,6 +68,7 @@ class Reconstruction:
     size: int
     model: str
     skipped: np.ndarray
+    faulty: np.ndarray = field(repr=False)
 
     @property
     def setup(self) -> Setup:

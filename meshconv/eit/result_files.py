@@ -93,6 +93,7 @@ def _write_npz(path: Path, result: Reconstruction, summary: Summary, progress: P
         "extent": [left, right, bottom, top],
         "electrodes": result.setup.electrodes.centers,
         "frames": result.frames,
+        "faulty": result.faulty,
         "model": result.model,
         "conductivity": result.linearization.fit.conductivity,
         "contact_impedance": result.linearization.fit.contact_impedance,

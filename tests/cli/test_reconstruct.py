@@ -1,0 +1,110 @@
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.io import savemat
+
+from benchmarks import accuracy, ktc
+from meshconv import eit
+from meshconv.cli import main
+from meshconv.io import read_mesh
+
+
+def run(*arguments):
+    main(["reconstruct", *map(str, arguments), "--model", "linear"])
+
+
+@pytest.fixture(scope="module")
+def simulated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("simulated")
+    main(["simulate", "--setup", "kit4", "--out", str(folder), "--count", "4", "--size", "48"])
+    return folder
+
+
+def test_simulated_files_give_images_of_their_truth(simulated, tmp_path):
+    files = simulated / "data.npz", "--reference", simulated / "reference.npz"
+    run(*files, "--out", tmp_path, "--size", 48, "--frames", "1-3", "--animation")
+    saved, truth = np.load(tmp_path / "data.npz"), np.load(simulated / "truth.npz")["labels"][1:]
+    assert saved["labels"].shape == saved["change"].shape == (3, 48, 48)
+    assert (saved["meshconv_reconstruction"], saved["frames"].tolist()) == (1, [1, 2, 3])
+    np.testing.assert_allclose(saved["extent"], [-0.14, 0.14, -0.14, 0.14], atol=1e-6)
+    assert np.mean(np.sign(saved["change"][truth > 0]) == 2.0 * truth[truth > 0] - 3) > 0.8
+    assert {"labels", "change", "rms"} <= set(read_mesh(tmp_path / "data.vtu").node_data)
+    with Image.open(tmp_path / "data.gif") as animation:
+        first = np.array(animation.convert("RGB"))
+        animation.seek(2)
+        assert animation.n_frames == 3
+        assert (np.array(animation.convert("RGB")) != first).mean() > 0.02
+
+
+def test_inputs_with_one_stem_keep_their_own_images(shared, tmp_path):
+    for folder, case in ("a", "1_1"), ("b", "2_3"):
+        (tmp_path / folder).mkdir()
+        shutil.copy(shared / "kit4" / f"datamat_{case}.mat", tmp_path / folder / "$x^$.mat")
+    reference = shared / "kit4" / "datamat_1_0.mat"
+    run(*tmp_path.glob("*/*.mat"), "--reference", reference, "--out", tmp_path)
+    plastic, metal = (np.load(tmp_path / f"{folder}-$x^$.npz")["labels"] for folder in "ab")
+    assert plastic.shape == (256, 256)
+    assert (np.unique(plastic).tolist(), np.unique(metal).tolist()) == ([0, 1], [0, 2])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("data.npz --reference reference.npz --out .", "input data.npz would be replaced"),
+        ("photo.npy --reference reference.npz --out .", "photo.png would be replaced"),
+        ("photo.npy --reference mean --out out", "which set-up"),
+        ("data.npz --reference absent.mat --out out --setup kit4", "no reference absent.mat"),
+        ("data.npz absent.npz --reference mean --out out", "absent.npz"),
+        ("data.npz --reference mean --out out --setup ktc2023", "16 electrodes"),
+        ("data.npz --reference mean --out out --frames 9", "0 to 3"),
+        ("data.npz --reference mean --out out --size 0", "size is 0"),
+        ("data.npz --reference mean --out photo.png", "is a file"),
+        ("photo.npy --reference reference.npz --out out", "times the reference"),
+    ],
+)
+def test_a_slip_gets_one_line_and_changes_no_file(
+    simulated, tmp_path, monkeypatch, capsys, arguments, message
+):
+    monkeypatch.chdir(shutil.copytree(simulated, tmp_path / "copy"))
+    np.save("photo.npy", 1000 * eit.read_measurements("data.npz", "kit4"))
+    shutil.copy("truth.png", "photo.png")
+
+    def files():
+        return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+    before = files()
+    with pytest.raises(SystemExit):
+        run(*arguments.split())
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert files() == before
+
+
+def test_the_classical_image_follows_the_newborns_breaths(shared):
+    facts = accuracy.breathing(shared, "linear")
+    assert facts["breaths"] == facts["image_breaths"] == 9
+    assert all((change < 0).all() for change in facts["change"].values())
+
+
+def test_both_layouts_of_the_challenge_score_alike(shared, tmp_path):
+    training = shared / "ktc2023" / "training"
+    targets, protocol = eit.read_ktc_folder(training), eit.read_setup("ktc2023").protocol
+    for level in range(1, 8):
+        measured = tmp_path / "evaluation_datasets" / f"level{level}"
+        truths = tmp_path / "GroundTruths" / f"level_{level}"
+        measured.mkdir(parents=True), truths.mkdir(parents=True)
+        shutil.copyfile(training / "ref.mat", measured / "ref.mat")
+        for number, target in enumerate(np.roll(range(4), level)[:3], 1):
+            values = np.where(eit.ktc_level(level), targets.data[target], np.nan)[:, None]
+            arrays = {"Uel": values, "Inj": protocol.currents.T, "Mpat": protocol.probes.T}
+            savemat(measured / f"data{number}.mat", arrays)
+            shutil.copyfile(training / f"true{target + 1}.mat", truths / f"{number}_true.mat")
+    whole = ktc.scores(training, "linear")
+    for level, scores in enumerate(ktc.scores(tmp_path, "linear"), 1):
+        np.testing.assert_allclose(scores, np.roll(whole[level - 1], level)[:3], atol=1e-3)
+    # The known scores of an answer that finds nothing.
+    water = ktc.scores(training, "water")[0]
+    np.testing.assert_allclose(water, [0.0108, 0.0453, 0.5003, 0.5003], atol=1e-4)
+    assert (whole[0] > water).all()
