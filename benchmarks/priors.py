@@ -1,13 +1,14 @@
 """Times the STD priors, forward and backward. Run it as `python -m benchmarks.priors`."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from benchmarks.layers import DEVICE
 from benchmarks.timing import side_by_side
 from meshconv.domains import ConformalDisk, Domain, Grid, Mesh, stack
 from meshconv.priors import STD
@@ -34,8 +35,9 @@ def scene(domain: Domain, batch: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def training_step(function: Callable[[Tensor], Tensor], logits: Tensor) -> Callable[[], object]:
-    logits, pull = logits.clone().requires_grad_(), torch.randn(logits.shape)
-    return lambda: torch.autograd.grad(function(logits), logits, pull)
+    logits, pull = logits.clone().requires_grad_(), torch.randn_like(logits)
+    # Reading one value waits for a GPU to finish.
+    return lambda: torch.autograd.grad(function(logits), logits, pull)[0][(0,) * logits.ndim].item()
 
 
 def unrolled(logits: Tensor, prior: STD, separable: bool) -> Tensor:
@@ -43,7 +45,7 @@ def unrolled(logits: Tensor, prior: STD, separable: bool) -> Tensor:
     strength, length, classes = prior.strength().item(), prior.length().item(), logits.shape[1]
     radius = math.floor(length * math.sqrt(-2 * math.log(torch.finfo(logits.dtype).eps)))
     taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / length) ** 2)
-    taps = (taps / taps.sum()).expand(classes, 1, 1, -1)
+    taps = (taps / taps.sum()).to(logits).expand(classes, 1, 1, -1)
     kernels = [taps, taps.mT] if separable else [taps.mT * taps]
     u = logits.softmax(1)
     for _ in range(prior.steps):
@@ -68,37 +70,47 @@ def saved_bytes(function: Callable[[Tensor], Tensor], logits: Tensor) -> int:
 
 
 def compare_priors(name: str, domain: Domain, batch: int) -> None:
-    logits, volumes, centres = scene(domain, batch)
-    prior = STD()
+    logits, volumes, both = scene(domain, batch)
+    prior, one = STD(), both.index_fill(1, torch.tensor([2]), torch.nan)
     plain, *others = side_by_side(
         training_step(lambda x: prior(x, domain), logits),
         training_step(lambda x: prior(x, domain, volumes=volumes), logits),
-        training_step(lambda x: prior(x, domain, centers=centres), logits),
-        training_step(lambda x: prior(x, domain, volumes=volumes, centers=centres), logits),
+        training_step(lambda x: prior(x, domain, volumes=volumes, centers=one), logits),
+        training_step(lambda x: prior(x, domain, volumes=volumes, centers=both), logits),
     )
     sites = int(domain.inside[0].sum())
     ratios = " | ".join(f"{time / plain:.2f}×" for time in others)
-    per_site = 1e9 * others[-1] / (batch * sites)
-    print(f"| {name} | {batch} × {sites:,} | {1e3 * plain:.1f} | {ratios} | {per_site:.0f} |")
+    per_site = " | ".join(f"{1e9 * time / (batch * sites):.0f}" for time in (plain, others[-1]))
+    print(f"| {name} | {batch} × {sites:,} | {ratios} | {per_site} |", flush=True)
 
 
-def compare_unrolled(side: int, batch: int) -> None:
-    logits, prior = scene(Grid(np.ones((side, side))), batch)[0], STD()
-    peers = [lambda x: unrolled(x, prior, False), lambda x: unrolled(x, prior, True)]
-    for peer in peers:
-        torch.testing.assert_close(prior(logits), peer(logits), atol=2e-3, rtol=0)
-    ours, square, separable = side_by_side(*(training_step(f, logits) for f in (prior, *peers)))
-    memory = saved_bytes(prior, logits) / saved_bytes(peers[0], logits)
-    print(
-        f"| {batch} × {side}² | {1e3 * ours:.1f} | {square / ours:.2f}× | {separable / ours:.2f}× "
-        f"| {memory:.2f} |"
-    )
+def rows(sweep: Iterable[tuple[int, int, int]]) -> Iterator[dict]:
+    """The plain prior beside the faster unrolled form, for (sites, channels, batch) triples."""
+    prior = STD()
+    for side, batch in sorted({(round(sites**0.5), batch) for sites, _, batch in sweep}):
+        logits = scene(Grid(np.ones((side, side))), batch)[0].to(DEVICE)
+        peers = [lambda x: unrolled(x, prior, True)]
+        if logits.numel() < 500_000:  # the square kernel only falls further behind
+            peers.append(lambda x: unrolled(x, prior, False))
+        for peer in peers:
+            torch.testing.assert_close(prior(logits), peer(logits), atol=2e-3, rtol=0)
+        ours, *others = side_by_side(*(training_step(f, logits) for f in (prior, *peers)))
+        yield {
+            "name": "STD",
+            "case": f"{batch} × {side}²",
+            "ours": ours,
+            "peer": min(others),
+            "peer_name": "unrolled",
+            "memory": saved_bytes(prior, logits) / saved_bytes(peers[0], logits),
+        }
 
 
 def main() -> None:
-    print(f"Three classes, two of them stars; 10 steps; {torch.get_num_threads()} threads.\n")
-    print("| Domain | Batch × sites | Plain, ms | Volumes | Stars | All three | All, ns a site |")
-    print("|---|---|---|---|---|---|---|")
+    print(f"Three classes, 10 steps, {torch.get_num_threads()} threads. The target is 3×.\n")
+    print(
+        "| Domain | Batch × sites | Volumes | All three, one star | All three, two stars "
+        "| Plain, ns a site | All three, ns a site |\n" + "|---" * 7 + "|"
+    )
     for side in (64, 128, 256, 512):
         compare_priors("image", Grid(np.ones((side, side))), 4)
     compare_priors("voxels", Grid(np.ones((48, 48, 48))), 2)
@@ -108,10 +120,12 @@ def main() -> None:
     compare_priors("stack of meshes", stack(meshes), 16)
     for spacing in (0.04, 0.02, 0.01):
         compare_priors("disk", ConformalDisk.from_outline(OUTLINE, spacing=spacing), 8)
-    print("\n| Images | Plain, ms | Gain on depthwise | Gain on separable | Memory kept, ratio |")
-    print("|---|---|---|---|---|")
-    for side, batch in ((64, 16), (128, 8), (256, 4), (512, 2)):
-        compare_unrolled(side, batch)
+    print(
+        "\n| Images | Plain, ms | Speed-up on unrolled | Share of its memory |\n" + "|---" * 4 + "|"
+    )
+    for row in rows([(64**2, 3, 16), (128**2, 3, 8), (256**2, 3, 4), (512**2, 3, 2)]):
+        gain = row["peer"] / row["ours"]
+        print(f"| {row['case']} | {1e3 * row['ours']:.1f} | {gain:.2f}× | {row['memory']:.2f} |")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,7 @@ class STD(nn.Module):
 
     def __init__(
         self,
-        strength: float | Sequence[float] | Tensor = 2.0,
+        strength: float | Sequence[float] | Tensor = 1.5,
         length: float | Sequence[float] | Tensor | None = None,
         temperature: float = 1.0,
         steps: int = 10,

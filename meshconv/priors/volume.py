@@ -55,7 +55,8 @@ def restore(u: Tensor, fractions: Tensor, bounds: Tensor, starred: Tensor) -> Te
     """
     now = (u * fractions[:, None]).sum(2).to(bounds)
     lower, upper = bounds.unbind(-1)
-    target = now.clamp(lower, upper)
+    # Not `clamp`, which drops the gradient by a lower bound that equals the upper.
+    target = lower.where(now < lower, upper.where(now > upper, now))
     wrong = (target - now).abs().amax(1, keepdim=True) > ROUNDING[u.dtype]
     if not wrong.any():
         return u

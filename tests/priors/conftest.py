@@ -81,7 +81,7 @@ class Scenes:
 
     @staticmethod
     def star_gap(u, domain, centres, levels=(0.1, 0.3, 0.5, 0.7, 0.9)):
-        """How far, in spacings, a ray from a centre to a superlevel set strays from that set.
+        """How far, in site widths, a ray from a centre to a superlevel set strays from that set.
 
         u is (2, *shape) and centres is (2, dim) or (2, count, dim). Points outside do not count.
         """
@@ -90,7 +90,10 @@ class Scenes:
             part = domain.parts[sample % domain.batch]
             values = u[(sample, *map(slice, part.shape))].flatten().numpy()[part.weights > 0]
             points = part.centre + part.positions[part.weights > 0]
-            everywhere = KDTree(points)
+            everywhere, size = (
+                KDTree(points),
+                max(part.spacing, part.weights.max() ** (1 / part.rank)),
+            )
             for level in levels:
                 ends = points[values > level + 1e-4]
                 if len(ends):
@@ -99,7 +102,7 @@ class Scenes:
                     gaps = KDTree(points[values > level]).query(rays)[0]
                     far = gaps > 0.8 * part.spacing
                     inside = everywhere.query(rays[far])[0] < 0.5 * part.spacing
-                    worst = max(worst, gaps[far][inside].max(initial=0) / part.spacing)
+                    worst = max(worst, gaps[far][inside].max(initial=0) / size)
         return worst
 
 
