@@ -1,5 +1,7 @@
 """meshconv reconstruct"""
 
+import atexit
+import gc
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -51,6 +53,10 @@ def reconstruct(
         raise ValueError("Give at least one measurement file, as in: reconstruct data1.mat ...")
     if out.exists() and not out.is_dir():
         raise NotADirectoryError(f"--out {out} is a file. Give a folder.")
+    # Importing makes many lasting objects. Searching them for garbage, then and at the exit,
+    # would take a third of the time to the first image.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
     from meshconv.cli.terminal import progress_bar
     from meshconv.eit import read_setup
