@@ -29,7 +29,7 @@ _KIND = "simulation"
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`count` cases of a family on one set-up, by default a random one. See `simulate` for `like`."""
+    """`count` cases of a family on a set-up, by default a random one. `simulate` has `like`."""
 
     family: str | Family
     count: int

@@ -23,7 +23,8 @@ class Family:
 
     `drift` is the range of the background's change in log conductivity between two frames, and
     `noise` that of a case's noise, in multiples of the device's. `distortion` is the most by which
-    the true outline differs from the set-up's, in radii; the electrodes are misplaced with it.
+    the true outline differs from the set-up's, in radii; with it come misplaced and faulty
+    electrodes, and stray currents.
     """
 
     name: str

@@ -16,14 +16,14 @@ from meshconv.domains import Domain
 from meshconv.eit.inverse import Inverse
 from meshconv.eit.linearization import KNEE, REGULARISATIONS, Linearization, asinh
 
-WEIGHTS = (*REGULARISATIONS, 0.01)
+WEIGHTS = (*REGULARISATIONS, 0.01, 0.001)
 CHANNELS = len(WEIGHTS) + 6
 SIZE, MOST_GAIN = 0.12, 1000.0
 """Frames whose smooth image is weaker than `SIZE` are amplified to it, by at most `MOST_GAIN`."""
 
 
 class View(NamedTuple):
-    """The inverse for one set of missing values: images are (spectrum / (strengths + λ)) @ modes."""
+    """The inverse for one set of missing values. An image is spectrum/(strengths + λ) @ modes."""
 
     modes: Tensor
     """(modes, basis functions)."""

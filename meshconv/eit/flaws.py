@@ -35,3 +35,24 @@ def electrode_fault(
     reads = protocol.probes[channels, rng.integers(protocol.electrode_count)]
     errors = rng.standard_normal(len(protocol.currents))[patterns]
     return np.nanmean(np.abs(reference)) * reads / np.abs(protocol.probes).max() * errors
+
+
+def stray_currents(protocol: Protocol, size: float, rng: np.random.Generator) -> np.ndarray:
+    """(patterns, electrodes): what leaks at each electrode, about `size` times the drive."""
+    leaks = rng.standard_normal(protocol.currents.shape)
+    leaks *= rng.lognormal(-0.5, 0.7, protocol.electrode_count)
+    strays = size * leaks * np.abs(protocol.currents).max(1, keepdims=True)
+    strays += size * rng.standard_normal((len(strays), 1)) * protocol.currents
+    return strays - strays.mean(1, keepdims=True)
+
+
+def strays_behind(protocol: Protocol, resistance: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """The least stray currents that would make a body of this resistance give the reference."""
+    misfits, readings = reference - protocol.measure(resistance), protocol.probes @ resistance
+    readings -= readings.mean(1, keepdims=True)
+    patterns, channels = protocol.pairs.T
+    strays = np.zeros(protocol.currents.shape)
+    for pattern in np.unique(patterns[np.isfinite(misfits)]):
+        rows = (patterns == pattern) & np.isfinite(misfits)
+        strays[pattern] = np.linalg.lstsq(readings[channels[rows]], misfits[rows], rcond=0.01)[0]
+    return strays

@@ -23,8 +23,11 @@ from meshconv.eit.simulation import Cases
 from meshconv.io.models import read_tensors, write_tensors
 from meshconv.study.network import NETWORKS
 
-NOISE = (0.03, 3.0)
-"""The range of the noise, in multiples of what the linearisation assumes."""
+NOISE = (0.03, 2.5, 8.0)
+"""The least, commonest and greatest noise, in multiples of what the linearisation assumes.
+
+It stands for the errors of a plane model too, which on a real tank exceed the device's noise.
+"""
 EMPTY = 0.04
 """The share of draws that are noise alone."""
 _KIND, _REVISION = "lesson", 1
@@ -86,8 +89,8 @@ class Lesson:
         count, odd = len(spectra), self._tensors[f"{number}.odd"]
         assumed = torch.from_numpy(rng.standard_normal(spectra.shape, np.float32))
         assumed *= self._tensors[f"{number}.deviations"]
-        levels = torch.from_numpy(np.exp(rng.uniform(*np.log(NOISE), (2, count, 1)))).float()
-        levels[1] *= torch.from_numpy(rng.choice([-1, 0, 0, 1], (count, 1)))
+        levels = torch.from_numpy(np.exp(rng.triangular(*np.log(NOISE), (2, count, 1)))).float()
+        levels[1] *= torch.from_numpy(rng.choice([-0.5, 0, 0, 0.5], (count, 1)))
         noise = levels[0] * assumed + levels[1] * odd[rng.integers(len(odd), size=count)]
         signal, size = view.size(spectra), view.size(noise)
         loud = torch.from_numpy(np.exp(rng.uniform(np.log(0.01), np.log(30), count))).float()
@@ -131,7 +134,7 @@ def _truth(cases: Cases, pose: Pose, domain: Domain) -> dict[str, Tensor]:
 
 
 def _odd_noises(linearization: Linearization, rng: np.random.Generator) -> np.ndarray:
-    """Noise that is white, in proportion to the readings, from a bad electrode or from bad gains."""
+    """Noise that is white, in proportion to the readings, or from a bad electrode or gains."""
     reference, protocol = (
         np.nan_to_num(linearization.signed_reference),
         linearization.setup.protocol,

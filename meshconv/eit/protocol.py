@@ -160,9 +160,10 @@ class Protocol:
         drives, reads = ((m[:, columns] != 0).sum(1) > 0 for m in (self.currents, self.probes))
         return drives[self.pairs[:, 0]] | reads[self.pairs[:, 1]]
 
-    def measure(self, resistance: np.ndarray) -> np.ndarray:
-        """The measurements of a body whose potentials are U = resistance @ I."""
-        return (self.currents @ resistance.T @ self.probes.T)[self.pairs[:, 0], self.pairs[:, 1]]
+    def measure(self, resistance: np.ndarray, currents: np.ndarray | None = None) -> np.ndarray:
+        """The measurements of a body with U = resistance @ I, if these `currents` really flow."""
+        currents = self.currents if currents is None else currents
+        return (currents @ resistance.T @ self.probes.T)[self.pairs[:, 0], self.pairs[:, 1]]
 
 
 def check_count(count: int) -> None:

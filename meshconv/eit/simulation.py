@@ -14,7 +14,7 @@ from meshconv.domains.domain import as_array
 from meshconv.eit.calibration import gains
 from meshconv.eit.electrode_model import ElectrodeModel
 from meshconv.eit.families import FAMILIES, Family
-from meshconv.eit.flaws import distorted, electrode_fault
+from meshconv.eit.flaws import distorted, electrode_fault, stray_currents, strays_behind
 from meshconv.eit.linearization import Linearization
 from meshconv.eit.noise import default_noise
 from meshconv.eit.phantom import Phantom, log_uniform
@@ -133,23 +133,27 @@ class _Device:
         fine = setup.remeshed(min(coarse, own) / REFINEMENT, seed=int(rng.integers(1, 2**31)))
         true = distorted(fine, distortion * rng.random() ** 2, rng) if distortion else fine.mesh
         self._model = ElectrodeModel(true, fine.electrodes)
-        self._centroids = fine.mesh.points[fine.mesh.cells].mean(1)
+        corners = fine.mesh.points[fine.mesh.cells].swapaxes(0, 1)
+        self._probes = ((corners + corners.mean(0)) / 2).reshape(-1, 2)
         if like is None:
             self._background = log_uniform(rng, 0.1, 2)
             contact = log_uniform(rng, 0.002, 0.1) * self._model.extents / self._background
         else:
             self._background, contact = like.fit.conductivity, like.fit.contact_impedance
         self._contacts = self._model.contact_impedances(contact * self._scatter(0.3))
-        self._empty = self._measure(np.zeros(len(self._centroids)), self._contacts)
+        self._currents = setup.protocol.currents
+        if distortion and not setup.relative:
+            self._currents = self._currents + self._strays(like)
+        self._empty = self._measure(np.zeros(self._model.cell_count), self._contacts)
 
     def at_rest(self, phantom: Phantom) -> np.ndarray:
-        return self._at_rest(phantom.at(self._centroids)[0])
+        return self._at_rest(self._paint(phantom)[0])
 
     def change(
         self, phantom: Phantom, drift: tuple[float, float], reference: np.ndarray
     ) -> np.ndarray:
         """The change in the voltages, between frames that differ in background and contacts too."""
-        before, change = phantom.at(self._centroids)
+        before, change = self._paint(phantom)
         unrest = min(np.abs(change).max() / WEAK, 1) or self._rng.random()
         contacts = self._contacts * self._scatter(unrest * log_uniform(self._rng, 0.005, 0.2))
         start = self._at_rest(before)
@@ -171,7 +175,25 @@ class _Device:
 
     def _measure(self, log_conductivity: np.ndarray, contacts: np.ndarray) -> np.ndarray:
         conductivity = self._background * np.exp(log_conductivity)
-        return self._setup.protocol.measure(self._model.resistance(conductivity, contacts))
+        resistance = self._model.resistance(conductivity, contacts)
+        return self._setup.protocol.measure(resistance, self._currents)
+
+    def _paint(self, phantom: Phantom) -> np.ndarray:
+        """`phantom.at` for the cells. Means of three points halve the error of jagged edges."""
+        return np.reshape(phantom.at(self._probes), (2, 3, -1)).mean(1)
+
+    def _strays(self, like: Linearization | None) -> np.ndarray:
+        """Real currents are not quite the protocol's, which spoils a reference's consistency."""
+        protocol, rng = self._setup.protocol, self._rng
+        if like is None:
+            return stray_currents(
+                protocol, log_uniform(rng, 5e-4, 0.02) * (rng.random() < 0.8), rng
+            )
+        uniform = np.full(self._model.cell_count, self._background)
+        resistance = self._model.resistance(uniform, self._contacts)
+        # Part of the misfit has other causes, and it is not known how much.
+        own = rng.uniform(0.2, 1.1) * strays_behind(protocol, resistance, like.signed_reference)
+        return own + stray_currents(protocol, log_uniform(rng, 5e-4, 0.005), rng)
 
     def _scatter(self, deviation: float) -> np.ndarray:
         return self._rng.lognormal(0, deviation, len(self._setup.electrodes))

@@ -17,7 +17,7 @@ _KIND = "checkpoint"
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A file that is rewritten every so many `seconds`. `run` names all that the result depends on."""
+    """A file rewritten every so many `seconds`. `run` names all that the result depends on."""
 
     path: Path
     run: str
