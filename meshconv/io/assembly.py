@@ -1,6 +1,7 @@
 """From a file's elements to linear simplices with named boundaries, regions and data."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def assemble(raw: RawMesh, spacing: float | None, merge_nodes: bool | None) -> M
         and (note.dim == 2 if note else mending.is_plane(points[used]))
     ):
         points = points[:, :2]
-    repairs: Counter[str] = Counter()
+    repairs: dict[str, Any] = Counter()
 
     first = np.arange(len(points))
     if merge_nodes or (merge_nodes is None and not note):
@@ -73,7 +74,7 @@ def assemble(raw: RawMesh, spacing: float | None, merge_nodes: bool | None) -> M
     )
     place = np.where(kept, np.cumsum(kept) - 1, -1)[first]
     corners = place[cells.nodes]
-    regions = {name: cells.of(np.unique(original[members])) for name, members in raw.groups.items()}
+    regions = {name: cells.of(original[members]) for name, members in raw.groups.items()}
     regions = {name: rows for name, rows in regions.items() if len(rows)}
     boundaries, masks = named_boundaries(raw, by_dimension, place, corners)
     node_data = masks | data_rows(raw.node_data, len(points), np.flatnonzero(kept))

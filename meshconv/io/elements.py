@@ -22,7 +22,9 @@ class Simplices:
     elements: np.ndarray
 
     def of(self, members: np.ndarray) -> np.ndarray:
-        """The rows that came from these elements. `elements` ascends."""
+        """The rows that came from these elements, each once. `elements` ascends."""
+        members = np.sort(members)
+        members = members[np.diff(members, prepend=-1) > 0]  # np.unique hashes, which is slower
         low, high = (np.searchsorted(self.elements, members, side) for side in ("left", "right"))
         return np.repeat(high - np.cumsum(high - low), high - low) + np.arange((high - low).sum())
 

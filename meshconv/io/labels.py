@@ -23,7 +23,7 @@ def named_boundaries(
         name: place[np.asarray(nodes, np.int64)] for name, nodes in raw.node_groups.items()
     }
     for name, members in raw.groups.items():
-        found = [place[part.nodes[part.of(np.unique(members))]] for part in reversed(lower)]
+        found = [place[part.nodes[part.of(members)]] for part in reversed(lower)]
         nodes = next((some[(some >= 0).all(axis=1)] for some in found if len(some)), members[:0])
         if len(nodes) and nodes.shape[1] in (1, width):
             nodes = nodes[mending.first_copies(nodes) == np.arange(len(nodes))]

@@ -80,7 +80,7 @@ def _pixels(ax: Axes, values: np.ndarray, domain: Domain, options: dict[str, Any
     # A disk's pixels are curved, so each is drawn as several quadrilaterals.
     cuts = int(np.clip(256 // max(values.shape), 1, 4)) if isinstance(domain, ConformalDisk) else 1
     shown = shown.repeat(cuts, axis=0).repeat(cuts, axis=1)
-    rows, columns = np.indices(np.add(shown.shape, 1)) / cuts - 0.5
+    rows, columns = np.indices((shown.shape[0] + 1, shown.shape[1] + 1)) / cuts - 0.5
     corners = part.origin + part.steps * np.stack([columns, rows], axis=-1)
     if isinstance(domain, ConformalDisk):
         corners = domain.from_disk(corners.reshape(-1, 2)).reshape(corners.shape)
@@ -118,7 +118,9 @@ def _electrodes(ax: Axes, domain: Domain, electrodes: Any) -> None:
     outward /= np.maximum(np.linalg.norm(outward, axis=1, keepdims=True), np.finfo(float).tiny)
     outward *= 9 * np.array([1, -1 if ax.yaxis_inverted() else 1])
     size = 8 if len(centres) <= 32 else 5
-    for number, (centre, offset) in enumerate(zip(centres, outward, strict=True), 1):
+    for number, (centre, offset) in enumerate(
+        zip(centres.tolist(), outward.tolist(), strict=True), 1
+    ):
         label = ax.annotate(str(number), centre, offset, textcoords="offset points", size=size)
         label.set(ha="center", va="center", annotation_clip=False)
     ax.use_sticky_edges = False

@@ -4,7 +4,7 @@ import numpy as np
 import shapely
 
 # Each solid's faces, counter-clockwise from outside.
-_FACES = {
+_FACES: dict[str, list[tuple[int, ...]]] = {
     "pyramid": [(0, 3, 2, 1), (0, 1, 4), (1, 2, 4), (2, 3, 4), (3, 0, 4)],
     "wedge": [(0, 2, 1), (3, 4, 5), (0, 1, 4, 3), (1, 2, 5, 4), (2, 0, 3, 5)],
     "hexahedron": [
@@ -55,7 +55,7 @@ def split_polygons(points: np.ndarray, polygons: np.ndarray) -> Split:
         smallest[:, apex] = areas.min(axis=1) / scale
     # Rounding settles ties, so that the cut does not depend on the unit or the origin.
     triangles, rows = _fans(polygons, smallest.round(4).argmax(axis=1))
-    concave = np.flatnonzero(smallest.max(axis=1) <= 1e-12) if sides > 4 else []
+    concave = np.flatnonzero((smallest.max(axis=1) <= 1e-12) & (sides > 4))
     pieces = [_delaunay(polygons[k], corners[k], normals[k]) for k in concave]
     kept = ~np.isin(rows, concave)
     owners = np.repeat(concave, [len(piece) for piece in pieces]).astype(np.int64)

@@ -1,8 +1,6 @@
 """Tables of numbers in CSV or plain text, as people and spreadsheets save them."""
 
 import os
-import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -11,6 +9,7 @@ import numpy as np
 
 from meshconv.io.notation import MISSING, Row, find_separator, number, plain, rows
 from meshconv.io.reading import reading
+from meshconv.io.table_layout import cell_kind, column_names, first_data_row, numeric_columns
 
 _SAMPLE = 200  # the lines from which the layout is judged
 _TOTALS = {"total", "totals", "sum", "summe", "gesamt"}
@@ -43,9 +42,9 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         separator = find_separator(head)
         remaining = rows(chain(head, stream), separator)
         sample = list(islice(remaining, _SAMPLE))
-        numeric = _numeric_columns(sample)
-        start = _first_data_row(sample, numeric)
-        names = _header(sample[:start], numeric)
+        numeric = numeric_columns(sample)
+        start = first_data_row(sample, numeric)
+        names = column_names(sample[:start], numeric)
         table = _collect(chain(sample[start:], remaining), names, numeric)
         if separator == "," and start:
             _check_commas(table, sample[start - 1][1])
@@ -63,70 +62,6 @@ def _check_commas(table: Table, header: list[str]) -> None:
         )
 
 
-def _kind(cell: str) -> str:
-    return "number" if number(cell) is not None else "missing" if plain(cell) in MISSING else "text"
-
-
-def _numeric_columns(sample: list[Row]) -> list[bool]:
-    """For each column, whether it holds numbers rather than text."""
-    kinds = [[_kind(cell) for cell in cells] for _, cells, comment in sample[-15:] if not comment]
-    most = max((row.count("number") for row in kinds), default=0)
-    if most == 0:
-        raise ValueError("it has no rows of numbers. Save the table as CSV (UTF-8).")
-    kinds = [row for row in kinds if 2 * row.count("number") > most]
-    width = Counter(map(len, kinds)).most_common(1)[0][0]
-    columns = zip(*(row for row in kinds if len(row) == width), strict=True)
-    return [column.count("number") >= column.count("text") for column in columns]
-
-
-def _first_data_row(sample: list[Row], numeric: list[bool]) -> int:
-    """The index of the row after the titles and the header."""
-    start = 0
-    for index, (_, cells, comment) in enumerate(sample):
-        cells = [cell for cell, wanted in zip(cells, numeric, strict=False) if wanted]
-        kinds = Counter(map(_kind, cells))
-        named = kinds["text"] > 0 and not re.search(r"\d", cells[0]) and _kind(cells[0]) == "text"
-        if comment or named or (kinds["text"] and not kinds["number"]):
-            start = index + 1
-        elif all(plain(cell) in ("", "-") for cell in cells):
-            start = index + 1  # a title in a column of text, or dashes for units
-        elif index == start and (len(cells) == 1 < sum(numeric) or _counts_columns(sample, index)):
-            start = index + 1
-        elif not kinds["text"] and kinds["number"] >= min(2, sum(numeric)):
-            break
-    return start
-
-
-def _counts_columns(sample: list[Row], index: int) -> bool:
-    """Whether a row numbers the columns, as 0, 1, 2, ... or 1, 2, 3, ..., above other numbers."""
-    cells = [cell.strip() for cell in sample[index][1]]
-    filled = [cell for cell in cells if cell]
-    counting = any(filled == [str(k + first) for k in range(len(filled))] for first in (0, 1))
-    if not counting or len(cells) < 3 or len(filled) < 2:
-        return False
-    below = chain.from_iterable(cells for _, cells, _ in sample[index + 1 : index + 10])
-    return not cells[0] or any(re.search(r"\d[.,]\d", cell) for cell in below)
-
-
-def _header(preamble: list[Row], numeric: list[bool]) -> list[str]:
-    """Of the rows just above the data, the one that names the most columns apart."""
-    width = len(numeric)
-    best: list[str] = []
-    for _, cells, _ in preamble[-3:]:
-        names = [plain(cell) for cell in cells]
-        if len(names) == width - 1 and not numeric[0] and sum(numeric) == width - 1:
-            names.insert(0, "")  # R writes no name above its row names
-        distinct = set(names) - {""}
-        fits = not any(names[width:]) and 2 * len(distinct) >= width - 1
-        if fits and len(distinct) >= len(set(best) - {""}) and not (best and _is_units(distinct)):
-            best = [*names, *[""] * width][:width]
-    return best or [""] * width
-
-
-def _is_units(names: set[str]) -> bool:
-    return all(re.fullmatch(r"[\[(].*[\])]|[mcμ]?[mvas]|px|-|text|units?", name) for name in names)
-
-
 def _collect(body: Iterable[Row], names: list[str], numeric: list[bool]) -> Table:
     width = len(numeric)
     wanted = [k for k in range(width) if numeric[k]]
@@ -141,7 +76,7 @@ def _collect(body: Iterable[Row], names: list[str], numeric: list[bool]) -> Tabl
         try:
             row = _numbers(line, cells, wanted, width, marks)
         except ValueError as error:
-            if plain(cells[0]).rstrip(":") not in _TOTALS and "number" in map(_kind, cells):
+            if plain(cells[0]).rstrip(":") not in _TOTALS and "number" in map(cell_kind, cells):
                 raise
             footer = footer or error  # a closing remark, unless more numbers follow
             continue

@@ -9,7 +9,7 @@ import scipy.io
 
 import meshconv as mc
 from meshconv.io.matlab import read_variables
-from tests.io.samples import triangles
+from tests.io.samples import triangles, write_sample
 
 SQUARE = "0 0 0\n1 0 0\n1 1 0\n0 1 0\n"
 GMSH = """$MeshFormat\n4.1 0 8\n$EndMeshFormat
@@ -27,7 +27,8 @@ XDMF = f"""<Xdmf Version="3.0" xmlns:xi="https://www.w3.org/2001/XInclude"><Doma
 <Grid><Topology TopologyType="Triangle"><DataItem Dimensions="2 3" NumberType="Int">0 1 2 0 2 3
 </DataItem></Topology><Geometry GeometryType="XYZ"><DataItem Dimensions="4 3">{SQUARE}</DataItem>
 </Geometry></Grid>
-<Grid><xi:include xpointer="xpointer(/Xdmf/Domain/Grid/Geometry)"/><Topology TopologyType="PolyLine">
+<Grid><xi:include xpointer="xpointer(/Xdmf/Domain/Grid/Geometry)"/>
+<Topology TopologyType="PolyLine">
 <DataItem Dimensions="2 2" NumberType="Int">0 1 1 2</DataItem></Topology><Attribute Name="facets"
 Center="Cell"><DataItem Dimensions="2 1">7 7</DataItem></Attribute></Grid></Domain></Xdmf>"""
 POLYDATA = f"""# vtk DataFile Version 4.2\n\nASCII\nDATASET POLYDATA\nPOINTS 4 float\n{SQUARE}
@@ -54,6 +55,12 @@ def test_a_tagged_square(tmp_path, name, text, rim, region, line_end):
     np.testing.assert_array_equal(mesh.cells, [[0, 1, 2], [0, 2, 3]])
     np.testing.assert_array_equal(mesh.boundaries[rim], [[0, 1], [1, 2]])
     assert region is None or mesh.regions[region].tolist() == [1]
+
+
+def test_stl_with_blank_lines_and_capitals(tmp_path):
+    path = write_sample(tmp_path, "text.STL")
+    path.write_text(path.read_text().upper().replace("ENDFACET", "ENDFACET\n") + "\n\n")
+    assert mc.read_mesh(path).measure == pytest.approx(2)
 
 
 def test_binary_ply_with_face_colours_and_mixed_faces(tmp_path):

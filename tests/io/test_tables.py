@@ -24,6 +24,7 @@ def table(folder, text):
         "# x y\n  0,5   -1,25\n2\t3,5\n# checked 3 times\n0,001 4\n",
         "x\ty\n0.5\t-1.25\n2\t3.5\n1.0D-03\t4\n",
         "x\ty\n0.5\t\t-1.25\n2\t3.5\n0.001\t\t4\n",
+        "Pixel size,0.7,0.7\npart,x,y\na,0.5,-1.25\na,2,3.5\na,0.001,4\n",
         "name,x,y\nlung 1,0.5,-1.25\nlung 1,2,3.5\nlung 2,0.001,4\n",
     ],
 )

@@ -1,7 +1,7 @@
 """Mesh formats: each is read into a `RawMesh`, which holds what the file says, unmended.
 
-meshio reads most of them. Gmsh, Netgen, PLY, legacy VTK and XDMF have readers here, since meshio 5.3
-fails on common files of theirs, or misplaces their groups and data.
+meshio reads most of them. Gmsh, Netgen, PLY, legacy VTK and XDMF have readers here, since meshio
+5.3 fails on common files of theirs, or misplaces their groups and data.
 """
 
 import re

@@ -65,10 +65,14 @@ class Note:
     def restore(self, labels: dict[str, Arrays]) -> dict[str, Arrays]:
         """Put groups back in their order, empty ones too, and arrays in their types and shapes."""
         none = np.empty(0, np.int64)
+        # The cells in no region were written with a nameless tag.
+        named = {
+            k: v for k, v in labels["regions"].items() if k in self.regions or not k.isdecimal()
+        }
         with parsing("meshconv"):
             return {
-                "boundaries": {k: labels["boundaries"].get(k, none) for k in self.boundaries},
-                "regions": {k: labels["regions"].get(k, none) for k in self.regions},
+                "boundaries": dict.fromkeys(self.boundaries, none) | labels["boundaries"],
+                "regions": dict.fromkeys(self.regions, none) | named,
                 "node_data": _restored(labels["node_data"], self.node_data),
                 "cell_data": _restored(labels["cell_data"], self.cell_data),
             }

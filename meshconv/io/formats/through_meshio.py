@@ -25,7 +25,7 @@ topological_dimension.update(wedge15=3, pyramid13=3)
 _BYTE_STREAMS = {"ANSYS", "MDPA", "VTK"}
 _TEXT_STREAMS = {"Abaqus", "AVSUCD", "Medit", "Nastran", "OBJ", "OFF", "PERMAS", "SU2"}
 _TEXT_STREAMS |= {"Tecplot"}
-_TAGS = ("gmsh:physical", "netgen:index", "medit:ref", "su2:tag", "nastran:ref", "ugrid:ref")
+_TAGS = ["gmsh:physical", "netgen:index", "medit:ref", "su2:tag", "nastran:ref", "ugrid:ref"]
 _TAGS += ("tetgen:ref", "avsucd:material", "CellEntityIds")
 
 
@@ -34,10 +34,10 @@ class _EndGuard:
 
     misses = 0
 
-    def read(self, *size: int) -> Any:
+    def read(self, *size: Any) -> Any:
         return self._counted(super().read(*size))  # type: ignore[misc]
 
-    def readline(self, *size: int) -> Any:
+    def readline(self, *size: Any) -> Any:
         return self._counted(super().readline(*size))  # type: ignore[misc]
 
     def _counted(self, content: Any) -> Any:
@@ -74,6 +74,9 @@ def read(path: Path, name: str) -> RawMesh:
 def _call_reader(path: Path, name: str) -> meshio.Mesh:
     """The format's own reader: `meshio.read` would print and exit."""
     reader = getattr(meshio, name.lower()).read
+    if name == "STL" and not _is_binary_stl(path):  # meshio stumbles over blank lines
+        lines = filter(bytes.strip, path.read_bytes().lower().splitlines()[1:])
+        return meshio.stl._stl._read_ascii(lines)
     if name in _BYTE_STREAMS:
         with _Bytes(io.FileIO(str(path))) as stream:
             return meshio.vtk._main.read_buffer(stream) if name == "VTK" else reader(stream)
@@ -83,15 +86,20 @@ def _call_reader(path: Path, name: str) -> meshio.Mesh:
     return reader(str(path))
 
 
+def _is_binary_stl(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.stat().st_size == 84 + 50 * int.from_bytes(file.read(84)[80:], "little")
+
+
 def _refuse_misread(path: Path, name: str) -> None:
     """Stop at the files that meshio would read in part without saying so."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         if name == "VTU" and content.find(b"<Piece ") != content.rfind(b"<Piece "):
             raise ValueError("it has several pieces. Join them, as with ParaView's Merge Blocks.")
-        if name == "STL":
-            binary = len(content) == 84 + 50 * int.from_bytes(content[80:84], "little")
-            if not binary and b"endsolid" not in content[-1024:].lower():
-                raise ValueError("it is cut short, or its count of triangles is wrong.")
+        if name == "STL" and not (_is_binary_stl(path) or b"endsolid" in content[-1024:].lower()):
+            raise ValueError(
+                "it is cut short, or its count of triangles is wrong. Export it again."
+            )
     if name == "TetGen":
         for part in (path.with_suffix(".node"), path.with_suffix(".ele")):
             with part.open(errors="replace") as lines:

@@ -98,7 +98,7 @@ def _cells(stream: _Stream, count: int, total: int) -> tuple[np.ndarray, np.ndar
         offsets = whole_numbers(stream.array(count, 1, stream.words()[1])[:, 0], "offsets")
         return offsets[:-1], np.diff(offsets), stream.array(total, 1, stream.words()[1])[:, 0]
     nodes = stream.array(total, 1, "int")[:, 0]
-    starts, position, sizes = [], 0, memoryview(nodes)
+    starts, position, sizes = [], 0, nodes.data
     while 0 <= position < total and sizes[position] > 0:
         starts.append(position + 1)
         position += 1 + sizes[position]
