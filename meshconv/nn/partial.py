@@ -1,11 +1,10 @@
 """The partial convolution of Liu et al. 2018, doi:10.1007/978-3-030-01252-6_6."""
 
-import torch
 from torch import Tensor
 
 from meshconv.domains.image import PixelDomain
 from meshconv.nn.layer import PixelLayer
-from meshconv.ops.dense import MaskedWindows, convolve
+from meshconv.ops.dense import MaskedWindows, rescaling
 
 
 class PartialConv(PixelLayer):
@@ -24,6 +23,4 @@ class PartialConv(PixelLayer):
 
 
 def _rescaling(inside: Tensor, size: int, like: Tensor) -> Tensor:
-    window = torch.ones(1, 1, *[size] * (inside.ndim - 2), device=inside.device)
-    valid = convolve(inside.float(), window).round().to(like)
-    return (window.numel() / valid).where(inside, 0)
+    return rescaling(inside, (size,) * (inside.ndim - 2), like).where(inside.to(like.device), 0)

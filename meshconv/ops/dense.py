@@ -22,6 +22,17 @@ def convolve(x: Tensor, weight: Tensor, bias: Tensor | None = None, **options: A
     return function(channels_last(x), weight, bias, **{"padding": weight.shape[-1] // 2} | options)
 
 
+def rescaling(
+    known: Tensor, size: tuple[int, ...], like: Tensor, groups: int = 1, **options: Any
+) -> Tensor:
+    """Each window's size over its count of known pixels, or zero if it has none; one per group."""
+    window = torch.ones(groups, known.shape[1] // groups, *size, device=known.device)
+    with torch.autocast(known.device.type, enabled=False):
+        counts = convolve(known.float(), window, groups=groups, **options).round()
+    counts = counts.to(torch.promote_types(like.dtype, torch.float32))
+    return (window[0].numel() / counts).where(counts > 0, 0).to(like)
+
+
 def partial_convolution(
     x: Tensor, weight: Tensor, bias: Tensor | None, mask: Tensor, ratio: Tensor, **options: Any
 ) -> Tensor:

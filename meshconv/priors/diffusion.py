@@ -56,7 +56,10 @@ class Diffusion(nn.Module, ABC):
         A step takes up to `iterations` backward passes of the denoiser, or none if the
         measurement is linear and the prior's `covariance` is given.
         """
-        data, noise = (torch.as_tensor(given).to(domain.weights) for given in (data, noise))
+        with torch.inference_mode(False):
+            data, noise = (
+                torch.as_tensor(x).to(domain.weights).detach().clone() for x in (data, noise)
+            )
         if not ((noise > 0) & noise.isfinite()).all():
             raise ValueError(
                 f"The noise must be positive and finite, but runs from {noise.min():g} to "

@@ -2,7 +2,18 @@
 
 from meshconv.study.comparison import compare
 from meshconv.study.network import Network
+from meshconv.study.prior_file import read_prior, write_prior
+from meshconv.study.score_matching import train_prior
 from meshconv.study.settings import Settings
 from meshconv.study.task import Cases, Task
 
-__all__ = ["Cases", "Network", "Settings", "Task", "compare"]
+__all__ = [
+    "Cases",
+    "Network",
+    "Settings",
+    "Task",
+    "compare",
+    "read_prior",
+    "train_prior",
+    "write_prior",
+]

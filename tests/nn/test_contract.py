@@ -279,3 +279,43 @@ def test_the_wrong_dimension_is_refused(layer, name):
     domain = examples.domain(name)
     with pytest.raises(ValueError, match="dim=3"):
         LAYERS[layer](2, 3)(random_field(domain), domain)
+
+
+def score_net(layer, domain):
+    return mc.LocalScoreNet(2, LAYERS[layer], width=4, blocks=1, dim=domain.dim).to(domain.dtype)
+
+
+@each_layer
+@pytest.mark.parametrize("kind", ["even", "uneven"])
+def test_a_score_net_sees_nothing_beyond_its_reach(layer, kind):
+    strip = shapely.box(0, 0, 12, 0.8)
+    if kind == "even":
+        domain = small_domain(layer, strip, 0.2)
+    elif layer in MESH_LAYERS:
+        domain = mc.Mesh(*triangulate(strip, lambda points: 0.12 + 0.015 * points[:, 0]), 0.2)
+    else:
+        domain = mc.ConformalDisk.from_outline(examples.OVAL, 0.06)
+    net, points = score_net(layer, domain), domain.coordinates[0].flatten(1).T
+    sites = domain.inside.flatten().nonzero()[:: int(domain.inside.sum()) // 6, 0]
+    x = random_field(domain, batch=len(sites)).requires_grad_()
+    net(x, 0.4, domain).flatten(2)[range(len(sites)), :, sites].sum().backward()
+    distances, reach = (points[sites, None] - points).norm(dim=2), net.reach(domain)
+    assert reach / 6 < distances[x.grad.flatten(2).any(1)].max() <= reach < distances.max()
+
+
+@each_stack
+def test_a_score_net_ignores_the_outside_and_the_rest_of_its_stack(layer, name):
+    stack = examples.domain(name)
+    net, x = score_net(layer, stack), random_field(stack)
+    together = net(with_nan_outside(x, stack), torch.linspace(0, 1, stack.batch), stack)
+    assert not together.where(~stack.inside, 0).any()
+    assert_close(unpadded(together, stack, 0), net(unpadded(x, stack, 0), 0, stack[0]))
+
+
+@pytest.mark.parametrize("name", ["grid with hole", "voxels", "disk"])
+def test_inpainting_is_the_partial_convolution_inside_the_mask(name):
+    domain = examples.domain(name)
+    fixed, growing = single("partial", domain), mc.InpaintingConv(2, 3, dim=domain.dim).double()
+    growing.load_state_dict(fixed.state_dict())
+    x = with_nan_outside(random_field(domain), domain)
+    assert_close(domain.clear_outside(growing(x, domain.mask)[0]), fixed(x, domain))
