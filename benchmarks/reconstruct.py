@@ -1,6 +1,6 @@
 """The time of `meshconv reconstruct` in a fresh process, on simulated data, files included.
 
-python -m benchmarks.reconstruct [--model NAME] [--frames 1000]
+python -m benchmarks.reconstruct [--model NAME] [--frames 1000] [--fresh]
 """
 
 import argparse
@@ -41,23 +41,25 @@ def run(*arguments: object, **environment: str) -> Run:
     return Run(seconds, cpu, float(output.split()[-1]) / 1024)
 
 
-def measure(folder: Path, setup: str, family: str, frames: int, options: list[str]) -> None:
+def measure(
+    folder: Path, setup: str, family: str, frames: int, options: list[str], fresh: bool
+) -> None:
     cases = eit.simulate(eit.read_setup(setup), family, 16, 0)
     np.save(folder / "reference.npy", cases.reference)
     np.save(folder / "one.npy", cases.data[0])
     np.save(folder / "series.npy", cases.data[np.arange(frames) % len(cases)])
     common = ["--reference", folder / "reference.npy", "--setup", setup, "--out", folder / "out"]
     one, series = ([folder / name, *common, *options] for name in ("one.npy", "series.npy"))
-    caches = {"NUMBA_CACHE_DIR": str(folder / "kernels"), "MPLCONFIGDIR": str(folder / "fonts")}
-    first = run(*one, **caches)
-    cold = Run(*map(statistics.median, zip(*(run(*one, **caches) for _ in range(3)), strict=True)))
-    long = run(*series, **caches)
+    runs = {}
+    if fresh:
+        caches = {"NUMBA_CACHE_DIR": str(folder / "kernels"), "MPLCONFIGDIR": str(folder / "fonts")}
+        runs["first run after installing"] = run(*one, **caches)
+    # The median ignores the one run that may have to compile.
+    cold = Run(*map(statistics.median, zip(*(run(*one) for _ in range(3)), strict=True)))
+    long = run(*series)
+    runs |= {"one image, cold start": cold, f"{frames} frames, cold start": long}
     print(cases.setup)
-    for name, found in {
-        "first run after installing": first,
-        "one image, cold start": cold,
-        f"{frames} frames, cold start": long,
-    }.items():
+    for name, found in runs.items():
         print("  {:<28}{:6.2f} s, {:6.2f} s of CPU, {:4.0f} MB".format(name, *found))
     further = (frames - 1) / (long.seconds - cold.seconds)
     print(f"  {frames / long.seconds:.0f} frames a second in all, {further:.0f} after the first")
@@ -67,6 +69,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="by default the shipped one for each set-up")
     parser.add_argument("--frames", type=int, default=1000)
+    parser.add_argument("--fresh", action="store_true", help="also time a run that must compile")
     arguments = parser.parse_args()
     options = ["--model", arguments.model] if arguments.model else []
     rng = np.random.default_rng(0)
@@ -75,7 +78,7 @@ def main() -> None:
         eit.write_setup(belt, eit.FAMILIES["thorax"].setup(rng))
         for setup, family in ("ktc2023", "tank"), (str(belt), "thorax"):
             (folder := Path(name) / family).mkdir()
-            measure(folder, setup, family, arguments.frames, options)
+            measure(folder, setup, family, arguments.frames, options, arguments.fresh)
 
 
 if __name__ == "__main__":

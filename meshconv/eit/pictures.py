@@ -30,7 +30,7 @@ def write_picture(path: Path, result: Reconstruction, summary: Summary, title: s
     frame = f", frame {result.frames[summary.row]}" * result.series
     for ax, (name, image) in zip(axes, images.items(), strict=True):
         panels.draw(ax, name, image, summary.peak, "" if name == "rms" else frame)
-    _heading(figure, f"{title}  ·  set-up {result.setup.name}  ·  model {result.model}")
+    _heading(figure, f"{title}  ·  {result.setup.name}  ·  model: {result.model}")
     if several:
         _thumbnails(figure, panels, result, summary)
         _traces(figure, result, summary)

@@ -17,6 +17,7 @@ from meshconv.eit.recording import Choice, Recording, Source, is_choice, referen
 from meshconv.eit.result import Progress, Reconstruction
 from meshconv.eit.setup import Setup
 from meshconv.eit.setup_file import read_setup
+from meshconv.eit.significance import is_noise
 from meshconv.eit.tanks import ktc2023_protocol
 from meshconv.io.spool import Spool
 
@@ -24,6 +25,7 @@ SIZES = range(8, 4097)
 SPOOLED_BYTES = 2**24
 """A longer series of one field goes to a temporary file."""
 _FRAMES_AT_ONCE = 32
+_CERTAIN = 10.0
 
 
 def reconstruct(
@@ -135,9 +137,19 @@ class Reconstructor:
     def fields(self, block: np.ndarray) -> dict[str, np.ndarray]:
         """The fields of some frames. One of shape (frames, *domain.shape) joins every output."""
         with torch.no_grad():
-            output = self.imager(block)
+            output = self._output(block)
             logits = self._constraints(output[:, 1:], self.imager.domain)
         return {"logits": logits.numpy(force=True), "change": output[:, 0].numpy(force=True)}
+
+    def _output(self, block: np.ndarray) -> torch.Tensor:
+        """The model's, but with no objects in noise, which it would amplify like a weak change."""
+        changes = self.linearization.changes(block)
+        output = torch.empty(len(block), 4, *self.imager.domain.shape)
+        for frames, inverse in self.linearization.inverses(changes):
+            output[frames] = self.imager(block[frames])
+            empty = np.arange(len(block))[frames][is_noise(changes[frames], inverse)]
+            output[empty, 1], output[empty, 2:] = _CERTAIN, 0
+        return output
 
     def _has_enough_values(self, block: np.ndarray) -> np.ndarray:
         """Each electrode's contact may drift, which uses up one value."""
@@ -164,7 +176,7 @@ def _choose_model(model: Any, setup: Setup) -> tuple[str, Any]:
         tuned = setup.name == "ktc2023" and len(setup.protocol) == len(ktc2023_protocol())
         model = "ktc2023" if tuned else "general"
     if not isinstance(model, str | os.PathLike):
-        return type(model).__name__, model
+        return "custom", model
     if str(model).lower() == "linear":
         from meshconv.eit.linear_model import LinearModel
 

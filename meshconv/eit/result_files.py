@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -87,7 +88,7 @@ def _is_reconstruction(path: Path) -> bool:
 def _write_npz(path: Path, result: Reconstruction, summary: Summary, progress: Progress) -> None:
     corners, step = result.pixels[[0, -1], [0, -1]], result.pixels[0, 1, 0] - result.pixels[0, 0, 0]
     (left, top), (right, bottom) = corners + step / 2 * np.array([[-1, 1], [1, -1]])
-    facts = {
+    facts: dict[str, Any] = {
         MARK: VERSION,
         "inside": result.inside,
         "extent": [left, right, bottom, top],

@@ -76,7 +76,15 @@ def test_an_object_that_touches_an_electrode_is_no_fault(linear, conductivity):
 
 def test_noise_is_no_object(linear):
     noise = linear.linearization.noise.sample(8, np.random.default_rng(5))
-    assert not linear(np.vstack([REFERENCE, REFERENCE + noise])).labels.any()
+    assert not linear(
+        np.vstack([REFERENCE, REFERENCE + noise, REFERENCE + 20 * noise])
+    ).labels.any()
+
+
+def test_a_weak_change_in_weaker_noise_is_an_object(linear):
+    noise = linear.linearization.noise.sample(4, np.random.default_rng(5))
+    result = linear(REFERENCE + 0.1 * (ONE - REFERENCE) + 0.3 * noise)
+    assert (result.at("labels", [LESS]) == 1).all()
 
 
 @pytest.mark.parametrize("kind", ["linear", "network"])
