@@ -54,7 +54,7 @@ def read_folder(folder, size):
     if len(images) < 10 or images.keys() != masks.keys():
         raise SystemExit(
             f"{folder} needs at least 10 files in images/ and the same names in masks/, but has "
-            f"{len(images)} and {len(masks)}. Unmatched: {sorted(images.keys() ^ masks.keys())[:5]}."
+            f"{len(images)} and {len(masks)}. Alone: {sorted(images.keys() ^ masks.keys())[:5]}."
         )
 
     def read(path, resampling):

@@ -43,7 +43,7 @@ class _VolumeSoftmax(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, by_u: Tensor, by_shifts: Tensor) -> tuple[Tensor | None, ...]:
-        from meshconv.ops.volume_kernels import backward
+        from meshconv.ops.volume_gradient import backward
 
         u, weights, bounds, shifts, hessians = ctx.saved_tensors
         active = (bounds[..., 0] == bounds[..., 1]) | (shifts != 0)

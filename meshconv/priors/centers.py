@@ -1,5 +1,7 @@
 """Centres for the star-shape prior, estimated from the logits."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from scipy import sparse
@@ -31,7 +33,7 @@ def estimate_centers(
     centres = np.full((max(len(field), domain.batch), field.shape[1], count, domain.dim), np.nan)
     for sample, found in enumerate(centres):
         part = domain.parts[sample % domain.batch]
-        own = (sample % len(field), *map(slice, part.shape))
+        own: Any = (sample % len(field), *map(slice, part.shape))
         winners, mass = labels[own].ravel(), part.weights * confidence[own].ravel()
         pieces = _pieces(winners, part)
         sizes = np.bincount(pieces, mass)

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from meshconv.ops.volume import volume_softmax
+from meshconv.priors.arguments import CERTAIN
 from meshconv.priors.energy import Energy
 from meshconv.priors.plain import plain_scores
 from meshconv.priors.star import Stars
@@ -39,6 +40,7 @@ class Iterate(NamedTuple):
     def log_probabilities(self) -> Tensor:
         tiny = 1e-20
         from_scores = (self.scores + self.shifts).log_softmax(1).clamp(max=np.log(tiny))
+        from_scores = from_scores.nan_to_num(torch.nan, neginf=-CERTAIN)
         return (
             self.probabilities.clamp(min=tiny).log().where(self.probabilities > tiny, from_scores)
         )
@@ -66,7 +68,9 @@ class Constraints:
     @property
     def exact(self) -> bool:
         """Whether one step finds the constrained minimum, so that Theorem 1 holds as it is."""
-        return not self.stars or (self.bounds is None and len(self.stars.classes) == 1)
+        # A star commutes with its own volume shift, which between two classes is the only one.
+        commutes = self.bounds is None or self.bounds.shape[1] == 2
+        return not self.stars or (commutes and len(self.stars.classes) == 1)
 
     def step(self, scores: Tensor) -> Iterate:
         scores = self._without_absent(scores)
@@ -85,6 +89,8 @@ class Constraints:
     def _meet_volumes(self, scores: Tensor) -> Iterate:
         assert self.bounds is not None
         u, self.shifts = volume_softmax(scores, self.fractions, self.bounds, self.shifts)
+        if self.absent is not None:
+            scores = scores.where(~self.absent, -torch.inf)
         return Iterate(u, scores, self.shifts.to(scores)[..., None])
 
     def _without_absent(self, scores: Tensor) -> Tensor:
@@ -119,4 +125,6 @@ def descend(
         best = best.where(worse, iterate)
         if step < steps:
             iterate = constraints.step(scores)
-    return constraints.mend(best)
+    best = constraints.mend(best)
+    # Rounding can leave 1 + 1e-7, which a binary cross entropy refuses.
+    return best._replace(probabilities=best.probabilities.clamp(max=1))

@@ -1,11 +1,12 @@
 """The iteration without constraints, with a backward pass that keeps few of its iterates."""
 
+from copy import copy
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
+from meshconv.ops.fusion import differentiate_plainly
 from meshconv.priors.energy import Energy
 
 KEEP_EVERY = 3
@@ -14,11 +15,18 @@ KEEP_EVERY = 3
 def plain_scores(energy: Energy, steps: int) -> Tensor:
     """The scores whose softmax is the result of `steps` steps."""
     scores = energy.start()
-    if steps and scores.requires_grad and not energy.learnt:
-        return _Recomputed.apply(scores.softmax(1), energy.offset, energy, steps)
-    for _ in range(steps):
-        scores = energy.scores(scores.softmax(1))
-    return scores
+    if not steps:
+        return scores
+    iterate = _Recomputed.apply if scores.requires_grad and not energy.learnt else _unrolled
+    return iterate(scores.softmax(1), energy.offset, energy, steps)
+
+
+def _unrolled(u: Tensor, offset: Tensor, energy: Energy, steps: int) -> Tensor:
+    energy = copy(energy)
+    energy.offset = offset
+    for _ in range(steps - 1):
+        u = energy.scores(u).softmax(1)
+    return energy.scores(u)
 
 
 class _Recomputed(torch.autograd.Function):
@@ -34,14 +42,17 @@ class _Recomputed(torch.autograd.Function):
         return energy.scores(u)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        energy, (_, *kept) = ctx.energy, ctx.saved_tensors
+        energy, (offset, *kept) = ctx.energy, ctx.saved_tensors
+        if torch.is_grad_enabled():
+            inputs = (kept[0], offset, energy, ctx.steps)
+            return differentiate_plainly(_unrolled, inputs, ctx.needs_input_grad, gradient)
         weights = energy.domain.weights.flatten(2)
         weights = weights / weights.max()
         # Divided by the weights, a gradient passes through the smoothing as any field does.
         by_scores = gradient / weights.where(weights > 0, 1)
-        by_offset, run = by_scores.clone(), []
+        by_offset = by_scores.clone()
+        run: list[Tensor] = []
         for step in reversed(range(ctx.steps)):
             by_u = 2 * energy.gain * energy.attraction(by_scores)
             if step:

@@ -25,7 +25,7 @@ class Setting(nn.Module):
         zero_allowed = name == "strength" and spread is None
         if not values or not all(0 < v < math.inf or (zero_allowed and v == 0) for v in values):
             rule = "zero or positive" if zero_allowed else "positive"
-            raise ValueError(f"The {'learnt ' * bool(spread)}{name} must be {rule}, not {value}.")
+            raise ValueError(f"The {'learnt ' * bool(spread)}{name} must be {rule}, not {values}.")
         if count is not None and (count < 1 or len(values) not in (1, count)):
             raise ValueError(f"Got {len(values)} values of the {name} where {count} can be used.")
         # Python floats, so that casting the module to half precision leaves them alone.

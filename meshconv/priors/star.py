@@ -42,6 +42,8 @@ class Stars:
     """
 
     def __init__(self, centres: np.ndarray, domain: Domain, scores: Tensor, absent: Tensor) -> None:
+        from meshconv.priors.trim_kernels import FREE
+
         present = ~absent.numpy()
         starred = np.isfinite(centres[..., 0]).any(-1) & present
         starred &= present.sum(1, keepdims=True) > 1
@@ -49,7 +51,7 @@ class Stars:
         if not len(self.classes):
             return
         centres = np.where(starred[..., None, None], centres, np.nan)[:, self.classes]
-        odds = [scores[:, c] - _others(scores, c).logsumexp(1) for c in self.classes]
+        odds = [scores[:, c] - _others(scores, c).logsumexp(1) for c in self.classes.tolist()]
         self.forest = wedge_forest(centres, domain, torch.stack(odds, dim=1))
         self.corrections = torch.zeros(*centres.shape[:2], scores.shape[2], dtype=scores.dtype)
 
@@ -63,7 +65,7 @@ class Stars:
             )
         rows = np.zeros(starred.shape, np.int64)
         rows[:, self.classes] = np.arange(len(self.forest.counts)).reshape(len(rows), -1)
-        self.rows = np.where(starred, rows, np.where(present, -1, -2))
+        self.rows = np.where(starred, rows, np.where(present, FREE, FREE - 1))
         self.strict = torch.from_numpy(starred)
 
     def sweep(self, scores: Tensor, shifts: Tensor) -> Tensor:

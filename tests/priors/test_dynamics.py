@@ -121,3 +121,8 @@ def test_threads_change_nothing():
     finally:
         torch.set_num_threads(before)
     torch.testing.assert_close(*found)
+
+
+def test_the_plain_prior_has_second_derivatives():
+    logits = torch.randn(1, 2, 4, 5, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradgradcheck(STD(steps=4), logits, fast_mode=True)

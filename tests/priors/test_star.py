@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from scipy.spatial import ConvexHull
 
-from meshconv.domains import Grid
+from meshconv.domains import Grid, Mesh
 from meshconv.priors import STD
 
 NAN = float("nan")
@@ -113,3 +114,16 @@ def test_a_centre_for_every_class_warns():
     with pytest.warns(UserWarning, match="Every class has a centre"):
         u = STD()(torch.randn(1, 2, 8, 8), volumes=[[0.6, 0.4]], centers=[[[1, 1], [6, 6]]])
     torch.testing.assert_close(u.mean((2, 3)), torch.tensor([[0.6, 0.4]]))
+
+
+def test_rays_on_a_sphere_are_great_circles():
+    k = np.arange(3000) + 0.5
+    z, angle = 1 - k / 1500, np.pi * (1 + 5**0.5) * k
+    points = np.stack(
+        [np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z], 1
+    )
+    sphere, height = Mesh(points, ConvexHull(points).simplices), points[:, 0]
+    band = torch.tensor(8.0 * (np.abs(height) < 0.6) - 4)[None, None]
+    u = STD()(band, sphere, centers=[[[1, 0, 0]]])[0, 0]
+    assert u[height > -0.5].min() > 0.9
+    assert u[height < -0.7].max() < 0.1

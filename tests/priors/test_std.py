@@ -53,12 +53,12 @@ def test_one_channel_is_the_second_of_two():
 
 
 def test_defaults_clean_noise_and_keep_a_small_object():
-    truth = torch.zeros(1, 1, 48, 48, dtype=torch.bool)
+    truth = torch.zeros(20, 1, 48, 48, dtype=torch.bool)
     truth[..., 5:25, 8:30] = truth[..., 36:40, 36:40] = True
     logits = 4 * truth - 2 + 1.3 * torch.randn(truth.shape)
     found = STD()(logits) > 0.5
     assert (found != truth).sum() < 0.2 * ((logits > 0) != truth).sum()
-    assert found[..., 36:40, 36:40].float().mean() > 0.5
+    assert found[..., 36:40, 36:40].float().mean() > 0.7
 
 
 def test_outside_values_are_never_read(domain, scenes):

@@ -95,3 +95,10 @@ def test_a_class_may_be_empty_or_everything(volume):
 def test_impossible_volumes_are_refused(volumes, message):
     with pytest.raises(ValueError, match=message):
         STD()(torch.zeros(1, 3, 4, 4), volumes=volumes)
+
+
+def test_log_probabilities_have_their_gradient_beside_an_empty_class():
+    logits = torch.randn(1, 3, 4, 5, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(
+        lambda x: STD(steps=2).log_probabilities(x, volumes=[[0.6, 0, 0.4]]), logits, fast_mode=True
+    )
