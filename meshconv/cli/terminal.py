@@ -28,11 +28,13 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
     )
     with progress.Progress(*columns, transient=True, disable=not console.is_terminal) as bar:
         task, start = bar.add_task("Preparing", total=1, left=""), time.monotonic()
-        logged = -float("inf")
+        logged, reached = -float("inf"), 0.0
 
         def update(text: str, fraction: float) -> None:
-            nonlocal logged
+            nonlocal logged, reached, start
             now = time.monotonic()
+            # A fraction that falls begins a new stage, which has its own pace.
+            start, reached = now if fraction < reached else start, fraction
             minutes, seconds = divmod(round((now - start) * (1 / max(fraction, 1e-6) - 1)), 60)
             left = f"about {minutes}:{seconds:02} left" if fraction > 0.02 else ""
             bar.update(task, description=text, completed=fraction, left=left)

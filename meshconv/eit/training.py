@@ -125,10 +125,12 @@ def train(
             losses.append(_loss(network, batch, lesson.domain.to(team.device), rng))
         return torch.stack(losses).mean()
 
-    recent = []
+    recent: list[float] = []
+    first = training.done
     for value in checkpoint.train(training, loss, team):
         recent = [*recent[-99:], value]
-        progress(f"Training, loss {np.mean(recent):.3f}", training.done / recipe.steps)
+        text = f"Step {training.done}, loss {np.mean(recent):.3f}"
+        progress(text, (training.done - first) / (recipe.steps - first))
     model = Model(architecture, network.cpu().eval(), command)
     if team.leads:
         model.save(out)
