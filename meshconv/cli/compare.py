@@ -1,5 +1,6 @@
 """meshconv compare"""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -46,6 +47,7 @@ def compare(
     settings = PRESETS[preset] if seeds is None else replace(PRESETS[preset], seeds=seeds)
     names = [name for entry in approaches or () for name in entry.lower().split(",") if name]
     chosen = comparison.resolve(names or [*BASELINES, *settings.networks], BASELINES)
+    cores = torch.get_num_threads()
     out.mkdir(parents=True, exist_ok=True)
     # About the share of the time that simulating takes.
     share = 1 / (1 + 1.1 * settings.seeds * sum(approach.learns for approach in chosen))
@@ -55,7 +57,7 @@ def compare(
             preset,
             measured=measured,
             cache=out / "simulations",
-            workers=1 if preset == "smoke" else torch.get_num_threads(),
+            workers=1 if preset == "smoke" else cores,
             progress=lambda text, done: show(text, share * done),
             kinds={approach.kind for approach in chosen},
         )
@@ -64,6 +66,8 @@ def compare(
             chosen,
             settings=settings,
             out=out,
+            # Each worker holds all the training cases, which for `full` are several GB.
+            workers=cores if sys.platform == "linux" and preset != "full" else 1,
             progress=lambda text, done: show(text, share + (1 - share) * done),
         )
     for table in filter(None, [*tables.test_tables(results), tables.prior_table(results)]):

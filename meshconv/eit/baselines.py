@@ -22,7 +22,7 @@ _SHARPNESS = 4.0
 
 
 class Tuning(NamedTuple):
-    """The image is best with one weight and a gain, and the classes with another and a threshold."""
+    """The image gets one weight and a gain, and the classes another weight and a threshold."""
 
     image_weight: float
     gain: float

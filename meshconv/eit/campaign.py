@@ -23,6 +23,7 @@ from meshconv.eit.phantom import Patch, Phantom
 from meshconv.eit.setup import Setup
 from meshconv.eit.simulation import Cases, simulate
 from meshconv.io.models import read_tensors, write_tensors
+from meshconv.study.workers import start_worker
 
 _KIND = "simulation"
 
@@ -62,7 +63,7 @@ def parallel_map(workers: int) -> Iterator[Callable]:
         yield map
         return
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,))
+    pool = ProcessPoolExecutor(workers, context, start_worker)
     try:
         yield pool.map
     finally:

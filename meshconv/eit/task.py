@@ -60,8 +60,8 @@ def imaging_task(
     """Simulate training, validation and test cases on families of shapes.
 
     Outline or mesh files among `shapes` join the unseen test. `measured` is a folder of KTC2023
-    targets: its tank is simulated for training, from its reference alone, and the targets are a test.
-    A file that one of the `kinds` of domain cannot take is refused before anything is simulated.
+    targets: its tank is simulated for training, from its reference alone, and the targets are
+    a test. A file that one of the `kinds` of domain cannot take is refused before simulating.
     """
     sizes = SIZES[sizes] if isinstance(sizes, str) else sizes
     families, files = read_shapes(shapes)
@@ -117,9 +117,9 @@ def imaging_task(
     if folder is not None:
         sets["measured"] = [_measured_cases(folder, linearization)]
         notes.append(
-            "Measured data: Kuopio Tomography Challenge 2023, by Räsänen, Kuusela, Jauhiainen, Arif, "
-            "Scheel, Savolainen and Seppänen, doi:10.5281/zenodo.10986692, CC BY 4.0. The targets' "
-            "conductivities are not known, so they have no L2 error."
+            "Measured data: Kuopio Tomography Challenge 2023, by Räsänen, Kuusela, Jauhiainen, "
+            "Arif, Scheel, Savolainen and Seppänen, doi:10.5281/zenodo.10986692, CC BY 4.0. "
+            "The targets' conductivities are not known, so they have no L2 error."
         )
     return Task(
         wrap("training", made["train"], slice(tests, None)),

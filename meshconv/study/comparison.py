@@ -5,7 +5,8 @@ import json
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ from meshconv.study.settings import PRESETS, Settings
 from meshconv.study.task import Task
 from meshconv.study.training import default_device
 from meshconv.study.trial import Trial, evaluate, test_cases
+from meshconv.study.workers import Tell, run_all
 
 Progress = Callable[[str, float], None]
 """Is told what is going on, and the fraction of the work that is done."""
@@ -39,12 +41,14 @@ def compare(
     seeds: int | None = None,
     out: str | os.PathLike[str] | None = None,
     device: torch.device | str | None = None,
+    workers: int = 1,
     progress: Progress | None = None,
 ) -> Results:
     """Train and score approaches on a task, with the same cases, optimiser, steps and seeds.
 
     `approaches` are names or objects; by default those of the preset, and always `no-data`. With
     `out`, the report and all behind it are written there, and finished trials are not run again.
+    On Linux, `workers` trials run at once, each on one core.
     """
     if isinstance(settings, str):
         if settings not in PRESETS:
@@ -58,29 +62,23 @@ def compare(
             bench.domain(cases, approach.kind)
 
     plan = [(a, seed) for a in chosen for seed in range(settings.seeds if a.learns else 1)]
-    meter = _Meter(sum(_effort(bench, approach) for approach, _ in plan), progress)
-    common = [__version__, task.digest(), asdict(replace(settings, seeds=1, networks=()))]
-    trials = []
-    for approach, seed in plan:
-        key = hashlib.sha256(repr([*common, approach.describe(bench)]).encode()).hexdigest()
-        folder = None if out is None else Path(out, "trials", f"{approach.name}-{seed}")
-        finish = meter.done + _effort(bench, approach)
-        trial = _stored(folder, key)
-        if trial is None:
-            label = approach.name + (f", seed {seed}" if settings.seeds > 1 else "")
-            fitted = approach.fit(bench, seed, meter.counter(f"Training {label}", 1))
-            scored = meter.counter(f"Scoring {label}", _STEPS_PER_SHAPE)
-            trial = evaluate(bench, approach, fitted, seed, scored)
-            if folder is not None:
-                _store(folder, key, trial, fitted.models)
-        meter.done = finish
-        trials.append(trial)
+    total, done = sum(_effort(bench, approach) for approach, _ in plan), 0
+
+    def tell(text: str, work: int) -> None:
+        nonlocal done
+        done += work
+        if progress is not None:
+            progress(text, min(1, done / total))
+
+    common = repr([__version__, task.digest(), replace(settings, seeds=1, networks=())])
+    jobs = [partial(_trial, bench, approach, seed, common, out) for approach, seed in plan]
+    trials = run_all(jobs, workers if bench.device.type == "cpu" else 1, tell)
 
     results = summarise(bench, trials)
     if out is not None:
         from meshconv.study.report import write_report
 
-        meter.counter("Writing the report", 0)()
+        tell("Writing the report", 0)
         write_report(Path(out), results, bench, chosen, trials)
     return results
 
@@ -105,17 +103,25 @@ def _effort(bench: Bench, approach: Approach) -> int:
     return steps + _STEPS_PER_SHAPE * len(list(test_cases(bench, approach)))
 
 
-class _Meter:
-    def __init__(self, total: int, progress: Progress | None) -> None:
-        self.done, self.total, self.progress = 0, total, progress
-
-    def counter(self, text: str, size: int) -> Callable[[], None]:
-        def advance() -> None:
-            self.done += size
-            if self.progress is not None:
-                self.progress(text, min(1, self.done / self.total))
-
-        return advance
+def _trial(
+    bench: Bench,
+    approach: Approach,
+    seed: int,
+    common: str,
+    out: str | os.PathLike[str] | None,
+    tell: Tell,
+) -> Trial:
+    key = hashlib.sha256((common + approach.describe(bench)).encode()).hexdigest()
+    folder = None if out is None else Path(out, "trials", f"{approach.name}-{seed}")
+    if (trial := _stored(folder, key)) is not None:
+        tell(f"Reading {approach.name}", _effort(bench, approach))
+        return trial
+    fitted = approach.fit(bench, seed, partial(tell, f"Training {approach.name}", 1))
+    advance = partial(tell, f"Scoring {approach.name}", _STEPS_PER_SHAPE)
+    trial = evaluate(bench, approach, fitted, seed, advance)
+    if folder is not None:
+        _store(folder, key, trial, fitted.models)
+    return trial
 
 
 def _store(folder: Path, key: str, trial: Trial, models: dict[str, torch.nn.Module]) -> None:
@@ -124,7 +130,8 @@ def _store(folder: Path, key: str, trial: Trial, models: dict[str, torch.nn.Modu
     for name, model in models.items():
         header = {"approach": trial.approach, "seed": trial.seed, "layers": repr(model)}
         write_tensors(folder / f"{name}.safetensors", "set of weights", model.state_dict(), header)
-    write_tensors(folder / "pictures.safetensors", "set of pictures", trial.pictures, {})
+    pictures = {name: torch.from_numpy(array) for name, array in trial.pictures.items()}
+    write_tensors(folder / "pictures.safetensors", "set of pictures", pictures, {})
     kept = {name: value for name, value in vars(trial).items() if name != "pictures"}
     with replacing(folder / "scores.json") as draft:
         draft.write_text(json.dumps({"version": 1, "key": key, "trial": kept}), "utf-8")
@@ -137,4 +144,4 @@ def _stored(folder: Path | None, key: str) -> Trial | None:
     if stored["key"] != key:
         return None
     pictures, _ = read_tensors(folder / "pictures.safetensors", "set of pictures")
-    return Trial(**stored["trial"], pictures=pictures)
+    return Trial(**stored["trial"], pictures={k: v.numpy() for k, v in pictures.items()})

@@ -22,7 +22,7 @@ _PANEL_INCHES = 1.35
 
 
 def gallery(
-    bench: Bench, cases: Cases, outputs: dict[str, tuple[Tensor, Domain]], count: int
+    bench: Bench, cases: Cases, outputs: dict[str, tuple[np.ndarray, Domain]], count: int
 ) -> Figure:
     """The truth beside each approach, on its own pixels or triangles, for the first cases."""
     task, fine, split = bench.task, bench.scorer(cases).fine, bench.task.target_channels
@@ -38,7 +38,7 @@ def gallery(
         panels = {"truth": (truths[what][case, :1].float(), fine)}
         for name, (output, domain) in outputs.items():
             field = output[case, :1] if what == "target" else output[case, split:].argmax(0)[None]
-            panels[name] = (field.float(), domain)
+            panels[name] = (torch.tensor(field).float(), domain)
         style = _style(what, panels["truth"][0], len(task.classes))
         for ax, (name, (field, domain)) in zip(row, panels.items(), strict=True):
             artist = plot(field[None], domain, ax=ax, electrodes=False, rasterized=True, **style)

@@ -8,8 +8,8 @@ def paired_interval(differences: np.ndarray) -> tuple[float, float, float]:
     """The mean of (seeds, shapes) differences and its 95 % interval, with both axes random.
 
     The variance of the mean is taken as that between seeds plus that between shapes, which counts
-    their interaction twice and so errs on the wide side. The degrees of freedom are Satterthwaite's.
-    With one seed only the shapes count; with one of each the interval is endless.
+    their interaction twice and so errs on the wide side. The degrees of freedom are
+    Satterthwaite's. With one seed only the shapes count, and one of each gives no bounds.
     """
     mean = float(differences.mean())
     margins = [differences.mean(axis) for axis in (0, 1) if differences.shape[1 - axis] > 1]

@@ -27,7 +27,7 @@ _CURVE_POINTS = 4
 
 @dataclass
 class Network(Approach):
-    """`build(in_channels, out_channels, width=, levels=)` makes a module called as `net(x, domain)`.
+    """`build(in_channels, out_channels, width=, levels=)` makes a module for `net(x, domain)`.
 
     The width is chosen to give it as many weights as the other networks have.
     """

@@ -6,7 +6,6 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-import torch
 
 from meshconv.study.bench import Bench
 from meshconv.study.intervals import paired_interval
@@ -65,7 +64,7 @@ def summarise(bench: Bench, trials: Sequence[Trial]) -> Results:
     settings = asdict(bench.settings) | {
         "boundary_layer": BOUNDARY_LAYER,
         "device": str(bench.device),
-        "threads": torch.get_num_threads(),
+        "threads": trials[-1].facts["threads"],
         "sizes": {
             name: {"shapes": len(sets), "cases": sum(map(len, sets))}
             for name, sets in {
@@ -145,7 +144,8 @@ def _finding(rows: Sequence[Row], differences: Sequence[Row], seeds: int) -> str
     if level:
         text = f"there is no clear winner in {TITLES[score]}: {listed([best, *level])} are level"
     else:
-        text = f"{listed([best])} has the best {TITLES[score]}, ahead of {listed([ranked[0]['approach']])}"
+        second = listed([ranked[0]["approach"]])
+        text = f"{listed([best])} has the best {TITLES[score]}, ahead of {second},"
     text = f"On unseen shapes {text} by 95 % intervals over {basis}"
     named = {best, *level} if level else {best, ranked[0]["approach"]}
     if rest := [name for name in ("linear", "no-data") if name in values.keys() - named]:

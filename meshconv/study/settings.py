@@ -33,7 +33,7 @@ class Settings:
 
 _ALL = (*Settings.networks[:-1], "chebyshev", "message", "kernel")
 PRESETS = {
-    "smoke": Settings(16, 8, 3, steps=20, batch=8, scoring_across=32, networks=_ALL),
+    "smoke": Settings(20, 12, 3, 30, 6, 0.01, scoring_across=32, networks=_ALL),
     "quick": Settings(),
     "full": Settings(56, 24, steps=12_000, batch=32, scoring_across=160, seeds=3, networks=_ALL),
 }

@@ -23,8 +23,8 @@ class Cases:
     """Cases that share one shape: an outline, or a plane `Mesh` that mesh networks then run on.
 
     `inputs` and `target` take (count, 2) points to (cases, channels, count), and `labels` takes
-    them to class indices (cases, count). On a mesh, arrays of node values do as well. Every approach
-    samples these same functions.
+    them to class indices (cases, count). On a mesh, arrays of node values do as well. Every
+    approach samples these same functions.
 
     Tuning is done per `family`. `scores` are further measures: each is handed the predicted labels
     as a function of points, and returns a value per case. `origin` is for the task's own baselines.

@@ -40,7 +40,7 @@ class Trial:
     seed: int
     facts: dict[str, Any]
     records: list[dict[str, Any]] = field(default_factory=list)
-    pictures: dict[str, Tensor] = field(default_factory=dict)
+    pictures: dict[str, np.ndarray] = field(default_factory=dict)
 
 
 def test_cases(bench: Bench, approach: Approach) -> Iterator[tuple[str, int, Cases, Domain]]:
@@ -58,7 +58,7 @@ def evaluate(
     bench: Bench, approach: Approach, fitted: Fitted, seed: int, advance: Callable[[], None]
 ) -> Trial:
     trial, split = Trial(approach.name, seed, dict(fitted.facts)), bench.task.target_channels
-    prior = None
+    trial.facts["threads"], prior = torch.get_num_threads(), None
     if bench.task.classes and approach.takes_prior:
         trial.facts["std_strength"] = _tune_strength(bench, approach, fitted.predict)
         prior = STD(trial.facts["std_strength"]).to(bench.device)
@@ -89,7 +89,7 @@ def evaluate(
                 {"variant": variant, **place, "seconds": seconds, "scores": scores}
             )
         if cases.pictured and test != "remeshed":
-            trial.pictures[f"{test}/{number}"] = output[:PICTURED_CASES].cpu()
+            trial.pictures[f"{test}/{number}"] = output[:PICTURED_CASES].cpu().numpy().copy()
         if test == "seen" or (test == "unseen" and not isinstance(cases.shape, Mesh)):
             sites.append(int(domain.inside.sum()))
         advance()
@@ -108,7 +108,7 @@ def _timed(function: Callable[..., Tensor], *args: Any, **kwargs: Any) -> tuple[
 def _apply(prior: STD, output: Tensor, split: int, domain: Domain, **told: Tensor) -> Tensor:
     output = output.to(domain.device)
     logits = prior.log_probabilities(output[:, split:], domain, **told)
-    # Scores are interpolated between sites, where a class that is ruled out must not swamp the rest.
+    # Scores are interpolated between sites, where a class that is ruled out must not swamp all.
     return torch.cat([output[:, :split], logits.clamp(min=-20)], dim=1)
 
 

@@ -1,0 +1,153 @@
+"""A comparison on a task whose answer is known: discs that are to be found in noisy images."""
+
+import csv
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import shapely
+import torch
+
+import meshconv as mc
+from meshconv.study.bench import Bench
+from meshconv.study.intervals import paired_interval
+from meshconv.study.network import NETWORKS, count_weights
+from meshconv.study.settings import PRESETS
+
+SMALL = mc.Settings(
+    across=12, width=6, levels=2, steps=80, batch=6, learning_rate=0.02, scoring_across=30
+)
+
+
+def discs(seed, name="oval", count=12):
+    rng = np.random.default_rng(seed)
+    outline = shapely.affinity.scale(shapely.Point(0, 0).buffer(1, 8), rng.uniform(1, 1.3), 1)
+    centres = rng.uniform(-0.4, 0.4, (count, 1, 2))
+
+    def depth(points):
+        return 0.5 - np.linalg.norm(points - centres, axis=2)
+
+    return mc.Cases(
+        outline,
+        lambda points: 1e4 * (depth(points) + 0.1 * np.sin(40 * points[:, 0])),
+        lambda points: 1e-3 * depth(points).clip(0),
+        lambda points: depth(points) > 0,
+        name=name,
+        pictured=True,
+    )
+
+
+@pytest.fixture(scope="module")
+def task():
+    tests = {"seen": [discs(0)], "unseen": [discs(8, "<b>x</b>.csv", 4), discs(9, count=4)]}
+    return mc.Task([discs(n) for n in range(4)], [discs(7)], tests, classes=["out", "in"])
+
+
+@pytest.fixture(scope="module")
+def finished(task, tmp_path_factory):
+    out = tmp_path_factory.mktemp("comparison")
+    return mc.compare(task, ["partial", "kernel"], settings=SMALL, out=out, device="cpu"), out
+
+
+def test_networks_learn_in_any_unit_and_stay_above_their_floor(finished):
+    results, _ = finished
+    for floor in (row for row in results.floors if row["test"] == "unseen"):
+        row = results.row(floor["approach"])
+        assert results.row("no-data")["iou"] + 0.2 < row["iou"] < floor["iou"] + 0.02
+        assert row["relative_l2"] < 0.6 * results.row("no-data")["relative_l2"]
+    assert {row["approach"] for row in results.rows if row["test"] == "remeshed"} == {
+        "kernel",
+        "kernel+std",
+    }
+
+
+def test_the_files_agree_with_the_scores_of_the_cases(finished):
+    results, out = finished
+    stored = json.loads((out / "results.json").read_text())
+    records = json.loads((out / "trials/kernel-0/scores.json").read_text())["trial"]["records"]
+    cases = [r["scores"]["iou"] for r in records if (r["variant"], r["test"]) == ("", "unseen")]
+    assert stored["rows"] == results.rows
+    assert results.row("kernel")["iou"] == pytest.approx(np.mean(cases))
+    with (out / "results.csv").open() as file:
+        assert [float(row["iou"]) for row in csv.DictReader(file)][:2] == [
+            r["iou"] for r in results.rows[:2]
+        ]
+
+
+def test_the_page_is_self_contained_and_names_stay_text(finished):
+    results, out = finished
+    page = (out / "report.html").read_text("utf-8")
+    assert results.finding in page
+    assert "&lt;b&gt;x&lt;/b&gt;.csv" in page and "<b>" not in page
+    assert page.count("src=") == page.count('src="data:image/png') == 4
+    assert "std+volume (oracle)" in page
+
+
+def test_finished_trials_are_reused_unless_something_changed(task, finished, tmp_path, monkeypatch):
+    results, out = finished
+
+    def refuse(*_):
+        raise RuntimeError("trained again")
+
+    monkeypatch.setattr(mc.Network, "fit", refuse)
+    monkeypatch.setattr("meshconv.study.report.write_report", lambda *_: None)
+    assert mc.compare(task, ["partial", "kernel"], settings=SMALL, out=out).rows == results.rows
+    (tmp_path / "trials").mkdir()
+    (tmp_path / "trials/kernel-0").symlink_to(out / "trials/kernel-0")
+    for other, settings in (
+        (replace(task, train=task.train[1:]), SMALL),
+        (task, replace(SMALL, steps=9)),
+    ):
+        with pytest.raises(RuntimeError, match="trained again"):
+            mc.compare(other, ["kernel"], settings=settings, out=tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_workers_give_the_same_scores(task, threads):
+    threads(1)
+    settings = replace(SMALL, steps=4, seeds=2)
+    alone, shared = (mc.compare(task, ["graph"], settings=settings, workers=n) for n in (1, 2))
+    assert [row["relative_l2"] for row in alone.rows] == [row["relative_l2"] for row in shared.rows]
+
+
+def test_scores_equal_closed_forms():
+    def constant(value):
+        return lambda points: np.full((1, len(points)), value)
+
+    square = mc.Cases(
+        shapely.box(0, 0, 1, 1), constant(0.0), constant(2.0), lambda p: p[None, :, 0] < 0.5
+    )
+    task = mc.Task([square], [square], {"unseen": [square]}, classes=["right", "left"])
+    bench = Bench(task, mc.Settings(across=100, scoring_across=100), torch.device("cpu"))
+    grid = bench.domain(square, mc.Grid)
+    x, y = grid.coordinates.split(1, dim=1)
+    rim = torch.maximum((x - 0.5).abs(), (y - 0.5).abs()) > 0.44
+    scores = bench.scorer(square)(torch.cat([2.0 + rim, x - 0.25, 0.25 - x], 1), grid)
+    assert scores["iou"] == pytest.approx(0.5)
+    assert scores["boundary_l2"] == pytest.approx(0.5, abs=1e-4)
+    assert scores["relative_l2"] == pytest.approx(0.5 * np.sqrt(1 - 0.88**2), abs=1e-4)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_weights_and_sites_are_matched(task, preset):
+    bench = Bench(task, PRESETS[preset], torch.device("cpu"))
+    weights = [count_weights(network.sized(bench)()) for network in NETWORKS.values()]
+    sites = [int(bench.domain(task.train[0], n.kind).inside.sum()) for n in NETWORKS.values()]
+    assert max(weights) < 1.1 * min(weights)
+    assert max(sites) < 1.1 * min(sites)
+
+
+def test_intervals_cover_the_truth_when_seeds_and_shapes_both_vary():
+    rng = np.random.default_rng(0)
+    draws = (sum(rng.standard_normal(s) for s in [(3, 1), (1, 12), (3, 12)]) for _ in range(600))
+    covered = np.mean([low < 0 < high for _, low, high in map(paired_interval, draws)])
+    assert 0.92 < covered < 0.99
+
+
+def test_bad_requests_say_what_to_do(task):
+    with pytest.raises(ValueError, match="choose from no-data, pixel"):
+        mc.compare(task, ["pixle"])
+    ring = replace(discs(0, "ring"), shape=shapely.box(-2, -2, 2, 2) - shapely.box(1, 1, 1.5, 1.5))
+    with pytest.raises(ValueError, match=r"ring: .*hole"):
+        mc.compare(replace(task, tests={"unseen": [ring]}), ["conformal"], settings=SMALL)
