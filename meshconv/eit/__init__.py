@@ -8,6 +8,8 @@ from meshconv.eit.forward import Forward
 from meshconv.eit.ktc import ktc_level, ktc_pixels, ktc_score, read_ktc_folder
 from meshconv.eit.linearization import Linearization, linearize
 from meshconv.eit.measurements import read_measurements, write_measurements
+from meshconv.eit.model import Architecture, Model, load_model
+from meshconv.eit.posterior import Posterior
 from meshconv.eit.protocol import Protocol
 from meshconv.eit.pyeit_models import from_pyeit, protocol_from_pyeit
 from meshconv.eit.reconstruction import Reconstructor, reconstruct
@@ -17,9 +19,13 @@ from meshconv.eit.setup import Setup
 from meshconv.eit.setup_file import read_setup
 from meshconv.eit.setup_writing import write_setup
 from meshconv.eit.simulation import FAMILIES, Cases, Family, simulate
+from meshconv.eit.textured import TEXTURED, load_prior
+from meshconv.eit.training import Recipe, train
 
 __all__ = [
     "FAMILIES",
+    "TEXTURED",
+    "Architecture",
     "Cases",
     "Diagnosis",
     "Electrodes",
@@ -27,7 +33,10 @@ __all__ = [
     "Fit",
     "Forward",
     "Linearization",
+    "Model",
+    "Posterior",
     "Protocol",
+    "Recipe",
     "Reconstruction",
     "Reconstructor",
     "Setup",
@@ -41,6 +50,8 @@ __all__ = [
     "ktc_pixels",
     "ktc_score",
     "linearize",
+    "load_model",
+    "load_prior",
     "protocol_from_pyeit",
     "read_ktc_folder",
     "read_measurements",
@@ -48,6 +59,7 @@ __all__ = [
     "reconstruct",
     "reorder",
     "simulate",
+    "train",
     "write_measurements",
     "write_setup",
 ]

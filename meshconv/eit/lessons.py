@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,10 +52,18 @@ def prepare(job: Job, architecture: Architecture, cache: Path) -> Path:
     path = cache / f"{fingerprint(job, _KIND, _REVISION, kind, architecture.across)}.safetensors"
     if not path.is_file():
         with threadpool_limits(1):
-            rng = np.random.default_rng([*job.seed, 1])
-            tensors = _condensed(run_job(job), architecture, rng)
-        write_tensors(path, _KIND, tensors, {})
+            write_tensors(path, _KIND, _simulated(job, architecture), {})
     return path
+
+
+def _simulated(job: Job, architecture: Architecture, redraws: int = 2) -> dict[str, Tensor]:
+    try:
+        return _condensed(run_job(job), architecture, np.random.default_rng([*job.seed, 1]))
+    except ValueError:
+        # One freak among hundreds of generated set-ups must not end a training. A user's does.
+        if job.setup is not None or not redraws:
+            raise
+        return _simulated(replace(job, seed=(*job.seed, 3)), architecture, redraws - 1)
 
 
 class Lesson:
@@ -69,7 +78,7 @@ class Lesson:
     def batch(self, count: int, rng: np.random.Generator) -> Batch:
         stored, chest = self._tensors, bool(self._tensors["chest"])
         whole = rng.random() < (0.5 if chest else 0.2) or self._views == 1
-        number = 0 if whole else rng.integers(1, self._views)
+        number = 0 if whole else int(rng.integers(1, self._views))
         view = View(*(stored[f"{number}.{name}"] for name in View._fields))
         available = len(stored["change"])
         cases = torch.from_numpy(rng.choice(available, count, replace=count > available))
@@ -89,7 +98,8 @@ class Lesson:
         count, odd = len(spectra), self._tensors[f"{number}.odd"]
         assumed = torch.from_numpy(rng.standard_normal(spectra.shape, np.float32))
         assumed *= self._tensors[f"{number}.deviations"]
-        levels = torch.from_numpy(np.exp(rng.triangular(*np.log(NOISE), (2, count, 1)))).float()
+        least, usual, most = np.log(NOISE)
+        levels = torch.from_numpy(np.exp(rng.triangular(least, usual, most, (2, count, 1)))).float()
         levels[1] *= torch.from_numpy(rng.choice([-0.5, 0, 0, 0.5], (count, 1)))
         noise = levels[0] * assumed + levels[1] * odd[rng.integers(len(odd), size=count)]
         signal, size = view.size(spectra), view.size(noise)
