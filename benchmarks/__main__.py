@@ -74,9 +74,10 @@ def table(rows: list[dict]) -> str:
         worst = group[gains.index(min(gains))]["case"]
         target = TARGETS.get(key, (1, 1))[layers.DEVICE.type != "cpu"]
         floors = [row["ours"] / row["floor"] for row in group if "floor" in row]
+        over = f"{geometric_mean(floors):.2f}×" if floors else ""
         lines.append(
             f"| {key[0]} | {key[1]} | {geometric_mean(gains):.3g}× | {target:.3g}× "
-            f"| {min(gains):.3g}× ({worst}) | {f'{geometric_mean(floors):.2f}×' if floors else ''} |"
+            f"| {min(gains):.3g}× ({worst}) | {over} |"
         )
     lines += ["", "| Wait | Seconds | Limit |", "|---|---|---|"]
     for row in (row for row in rows if "seconds" in row):

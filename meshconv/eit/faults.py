@@ -6,7 +6,7 @@ import numpy as np
 
 from meshconv.eit.calibration import real_frames, real_reference
 from meshconv.eit.linearization import Linearization
-from meshconv.eit.noise import _asymmetry
+from meshconv.eit.noise import asymmetry
 
 SUSPECT = 0.05
 """The mean relative change of an electrode's values from which it is examined."""
@@ -63,5 +63,5 @@ class FaultFinder:
     def _errors(self, change: np.ndarray, kept: np.ndarray) -> np.ndarray:
         """The squares of what no body explains, in units of the noise; zero where not `kept`."""
         errors, protocol = np.zeros(len(change)), self._linearization.setup.protocol
-        errors[kept] = _asymmetry(protocol.select(kept), change[kept]) / self._noise[kept]
+        errors[kept] = asymmetry(protocol.select(kept), change[kept]) / self._noise[kept]
         return errors**2

@@ -110,7 +110,7 @@ def _from_reciprocity(
 
     def squares(kept: np.ndarray) -> np.ndarray:
         # Errors grow with the reading, and unscaled the large readings would hide the rest.
-        return _asymmetry(protocol.select(kept), reference[kept]) ** 2 / least[kept]
+        return asymmetry(protocol.select(kept), reference[kept]) ** 2 / least[kept]
 
     patterns, channels = protocol.pairs.T
     uses = (_main(protocol.currents)[patterns] | _main(protocol.probes)[channels]).T
@@ -135,11 +135,11 @@ def _typical(squares: np.ndarray) -> float:
 def _is_redundant(protocol: Protocol, kept: np.ndarray) -> bool:
     """Of white noise, one unit of variance is left per measurement that follows from others."""
     white = np.random.default_rng(0).standard_normal(kept.sum())
-    left = np.sum(_asymmetry(protocol.select(kept), white) ** 2) if kept.any() else 0
+    left = np.sum(asymmetry(protocol.select(kept), white) ** 2) if kept.any() else 0
     return bool(left > protocol.electrode_count / 2)
 
 
-def _asymmetry(protocol: Protocol, values: np.ndarray) -> np.ndarray:
+def asymmetry(protocol: Protocol, values: np.ndarray) -> np.ndarray:
     """What is left of the values after the best symmetric resistance matrix."""
     # In coordinates where the patterns are orthonormal, the iteration converges quickly.
     parts = [rows / np.linalg.norm(rows) for rows in (protocol.currents, protocol.probes)]

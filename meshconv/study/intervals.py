@@ -1,7 +1,7 @@
 """Paired confidence intervals over shapes and seeds."""
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 
 def paired_interval(differences: np.ndarray) -> tuple[float, float, float]:
@@ -19,5 +19,5 @@ def paired_interval(differences: np.ndarray) -> tuple[float, float, float]:
     if not variances.sum():
         return mean, mean, mean
     freedom = variances.sum() ** 2 / (variances**2 / [len(m) - 1 for m in margins]).sum()
-    half = float(stats.t.ppf(0.975, freedom) * np.sqrt(variances.sum()))
+    half = float(special.stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
     return mean, mean - half, mean + half
