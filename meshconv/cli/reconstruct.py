@@ -22,6 +22,8 @@ def reconstruct(
     size: int = 256,
     volume: str | None = None,
     star: Flag = False,
+    samples: int | None = None,
+    prior: Path | None = None,
     animation: Flag = False,
 ) -> None:
     """Image the change in conductivity from a reference to each measurement. For research only.
@@ -46,6 +48,10 @@ def reconstruct(
         The fractions of the body that are less and more conductive, as in 0.1,0.05 or 0.2:0.4,free.
     star
         Make each object star-shaped, which closes its holes.
+    samples
+        Draw so many posterior samples of each frame, such as 16, and add their mean and std.
+    prior
+        The samples' prior, from train --prior. By default the shipped one, of chests.
     animation
         Also write STEM.gif, of every frame.
     """
@@ -67,7 +73,7 @@ def reconstruct(
     files = list({path.resolve(): path for path in data}.values())
     device = infer_setup(reference, *files) if setup is None else read_setup(setup)
     stems = [out / stem for stem in distinct_stems(files)]
-    inputs = [*files, *(Path(given) for given in (reference, setup, model) if given)]
+    inputs = [*files, *(Path(given) for given in (reference, setup, model, prior) if given)]
     for stem in stems:
         check_stem(stem, animation, inputs)
     # A slip in the last file should not surface after the others have been imaged.
@@ -81,10 +87,19 @@ def reconstruct(
         if reconstructor is None or is_choice(reference):
             frame = reference_frame(reference, recording, device)
             reconstructor = Reconstructor(
-                device, frame, model=model, size=size, volume=volume, star=star
+                device,
+                frame,
+                model=model,
+                size=size,
+                volume=volume,
+                star=star,
+                samples=samples,
+                prior=prior,
             )
         out.mkdir(parents=True, exist_ok=True)
-        progress = progress_bar if count > _FRAMES_WITHOUT_PROGRESS else nullcontext
+        progress = (
+            progress_bar if count > (1 if samples else _FRAMES_WITHOUT_PROGRESS) else nullcontext
+        )
         with progress() as show:
             result = reconstructor(recording, frames, scratch=out, progress=show)
         with progress() as show:

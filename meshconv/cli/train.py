@@ -10,6 +10,7 @@ from cyclopts import Parameter
 def train(
     *,
     out: Path,
+    prior: Annotated[bool, Parameter(negative="")] = False,
     shapes: Annotated[list[str] | None, Parameter(consume_multiple=True, negative=())] = None,
     setup: str | None = None,
     reference: Path | None = None,
@@ -33,6 +34,8 @@ def train(
     ----------
     out
         The model's file, such as belt.safetensors.
+    prior
+        Train the diffusion prior of reconstruct --samples instead. It takes --steps and --seed.
     shapes
         Families to simulate: solids, tank, thorax. By default all, or the one that suits --setup.
     setup
@@ -74,6 +77,12 @@ def train(
     from meshconv.eit.model import Architecture, load_model
     from meshconv.study.team import Team
 
+    if prior:
+        if any((shapes, setup, reference, start, approach, width, levels, across, cache)):
+            raise ValueError(
+                "The prior serves every set-up. Give it only --steps, --seed and --out."
+            )
+        return _train_prior(out, steps, seed)
     sizes: dict[str, Any] = {
         "approach": approach,
         "width": width,
@@ -111,6 +120,19 @@ def train(
     team.disband()
     if team.leads:
         print(f"The model is {out}. Use it with: meshconv reconstruct --model {out}")
+
+
+def _train_prior(out: Path, steps: int, seed: int) -> None:
+    from meshconv.cli.terminal import progress_bar
+    from meshconv.eit.textured import SUBJECT, train_thorax_prior
+    from meshconv.study import write_prior
+
+    if out.is_dir():
+        raise IsADirectoryError(f"--out {out} is a folder. Give a file, such as prior.safetensors.")
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with progress_bar() as show:
+        write_prior(out, train_thorax_prior(steps, seed, show), SUBJECT)
+    print(f"The prior is {out}. Use it with: meshconv reconstruct --samples 16 --prior {out}")
 
 
 def _command(options: dict[str, Any]) -> str:

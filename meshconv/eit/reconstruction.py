@@ -13,6 +13,7 @@ from meshconv.eit.constraints import Constraints, Volume
 from meshconv.eit.description import describe
 from meshconv.eit.faults import FaultFinder
 from meshconv.eit.linearization import linearize
+from meshconv.eit.posterior import MAX_SAMPLES, Posterior
 from meshconv.eit.recording import Choice, Recording, Source, is_choice, reference_frame
 from meshconv.eit.result import Progress, Reconstruction
 from meshconv.eit.setup import Setup
@@ -38,6 +39,8 @@ def reconstruct(
     size: int = 256,
     volume: Volume | None = None,
     star: bool = False,
+    samples: int | None = None,
+    prior: Any = None,
 ) -> Reconstruction:
     """Image the change from a reference to each frame of the data.
 
@@ -52,11 +55,15 @@ def reconstruct(
         volume: the fractions of the body that are less and more conductive, each a number,
             (low, high) or None.
         star: make each object star-shaped, which closes its holes.
+        samples: draw so many from the posterior of each frame, and add their "mean" and "std".
+        prior: for the samples: a file or a loaded prior. By default the shipped one, of chests.
     """
     setup = infer_setup(reference, data) if setup is None else read_setup(setup)
     recording = Recording(data, setup)
     frame = reference_frame(reference, recording, setup)
-    reconstructor = Reconstructor(setup, frame, model=model, size=size, volume=volume, star=star)
+    reconstructor = Reconstructor(
+        setup, frame, model=model, size=size, volume=volume, star=star, samples=samples, prior=prior
+    )
     return reconstructor(recording, frames)
 
 
@@ -72,6 +79,8 @@ class Reconstructor:
         size: int = 256,
         volume: Volume | None = None,
         star: bool = False,
+        samples: int | None = None,
+        prior: Any = None,
     ) -> None:
         self.setup = setup = read_setup(setup)
         if setup.outline is None:
@@ -81,11 +90,16 @@ class Reconstructor:
             )
         if size not in SIZES:
             raise ValueError(f"The size is {size}. Give {SIZES[0]} to {SIZES[-1]} pixels.")
+        if samples is None and prior is not None:
+            raise ValueError("A prior serves only to draw samples. Say how many, such as 16.")
+        if samples is not None and not 2 <= samples <= MAX_SAMPLES:
+            raise ValueError(f"A spread needs 2 to {MAX_SAMPLES:,} samples, not {samples}.")
         self._size, self._constraints = int(size), Constraints(volume, star)
         self._name, model = _choose_model(model, setup)
         self.linearization = linearize(setup, Recording(reference, setup, "the reference").mean())
         self.imager = model.imager(self.linearization)
         self._without_faults = FaultFinder(self.linearization)
+        self._sampling = (Posterior(self.linearization, prior), samples) if samples else None
 
     def __call__(
         self,
@@ -101,8 +115,10 @@ class Reconstructor:
         usable = np.zeros(len(numbers), bool)
         faulty = np.zeros((len(numbers), len(self.setup.electrodes)), bool)
         fields: dict[str, np.ndarray | Spool] = {}
-        for start in range(0, len(numbers), _FRAMES_AT_ONCE):
-            rows = slice(start, start + _FRAMES_AT_ONCE)
+        # Sampling takes seconds a frame, so its progress is shown frame by frame.
+        at_once = 1 if self._sampling else _FRAMES_AT_ONCE
+        for start in range(0, len(numbers), at_once):
+            rows = slice(start, start + at_once)
             block, faulty[rows] = self._without_faults(recording[numbers[rows]])
             usable[rows] = good = self._has_enough_values(block)
             block[~good] = self.linearization.reference
@@ -139,7 +155,12 @@ class Reconstructor:
         with torch.no_grad():
             output = self._output(block)
             logits = self._constraints(output[:, 1:], self.imager.domain)
-        return {"logits": logits.numpy(force=True), "change": output[:, 0].numpy(force=True)}
+        found = {"logits": logits.numpy(force=True), "change": output[:, 0].numpy(force=True)}
+        if self._sampling:
+            posterior, count = self._sampling
+            moments = [posterior.moments(frame, self.imager.domain, count) for frame in block]
+            found["mean"], found["std"] = np.stack(moments, axis=1)
+        return found
 
     def _output(self, block: np.ndarray) -> torch.Tensor:
         """The model's, but with no objects in noise, which it would amplify like a weak change."""

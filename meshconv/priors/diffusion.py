@@ -47,6 +47,7 @@ class Diffusion(nn.Module, ABC):
         steps: int = 48,
         iterations: int = 32,
         covariance: guidance.Covariance | None = None,
+        paired: bool = False,
         seed: Seed = 0,
     ) -> Tensor:
         """Samples of x, (count, channels, *shape), given `data` = `measure(x)` + Gaussian noise.
@@ -55,6 +56,7 @@ class Diffusion(nn.Module, ABC):
         `noise` is its standard deviation, in all or per value. NaN in the data is missing.
         A step takes up to `iterations` backward passes of the denoiser, or none if the
         measurement is linear and the prior's `covariance` is given.
+        `paired` samples get opposite noise two by two, which makes their mean more accurate.
         """
         with torch.inference_mode(False):
             data, noise = (
@@ -74,12 +76,25 @@ class Diffusion(nn.Module, ABC):
             estimate = guidance.guide_by_derivative(*known, domain, iterations)
         else:
             estimate = guidance.guide_by_covariance(*known, domain, covariance)
-        return self._anneal(estimate, domain, count, steps, seed)
+        return self._anneal(estimate, domain, count, steps, seed, paired)
 
     def _anneal(
-        self, estimate: guidance.Denoiser, domain: Domain, count: int, steps: int, seed: Seed
+        self,
+        estimate: guidance.Denoiser,
+        domain: Domain,
+        count: int,
+        steps: int,
+        seed: Seed,
+        paired: bool = False,
     ) -> Tensor:
-        noise = partial(white_noise, domain, count, self.channels, as_generator(seed))
+        generator = as_generator(seed)
+
+        def noise() -> Tensor:
+            drawn = white_noise(domain, count, self.channels, generator)
+            if paired and domain.batch == 1:
+                drawn[1::2] = -drawn[:-1:2]
+            return drawn
+
         with torch.inference_mode(False):
             return domain.clear_outside(anneal(estimate, noise, self.scale, steps))
 

@@ -100,6 +100,16 @@ def test_missing_values_are_left_out(knows_covariance):
     gaussian.check(samples, *gaussian.conditioned(matrix, torch.tensor([0.5, -1]), 0.1))
 
 
+def test_a_pair_of_gaussian_samples_has_the_posteriors_mean():
+    gaussian = Gaussian(DOMAINS["grid"]())
+    matrix, data = gaussian.blurs(), torch.zeros(10).double()
+    pair = gaussian.prior.posterior(
+        lambda x: gaussian.sites(x) @ matrix.T.float(), data, 0.1, gaussian.domain, 2, paired=True
+    )
+    mean = gaussian.conditioned(matrix, data, 0.1)[0]
+    assert (gaussian.sites(pair).mean(0) - mean).abs().max() < 0.02 < (pair[0] - pair[1]).std()
+
+
 def test_a_nonlinear_measurement_is_fitted_to_the_noise():
     gaussian = Gaussian(DOMAINS["grid"]())
     matrix = gaussian.blurs(6).float()
