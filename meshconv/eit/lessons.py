@@ -24,7 +24,7 @@ from meshconv.eit.simulation import Cases
 from meshconv.io.models import read_tensors, write_tensors
 from meshconv.study.network import NETWORKS
 
-NOISE = (0.03, 2.5, 8.0)
+NOISE = (0.03, 1.0, 7.0)
 """The least, commonest and greatest noise, in multiples of what the linearisation assumes.
 
 It stands for the errors of a plane model too, which on a real tank exceed the device's noise.
