@@ -24,10 +24,18 @@ posterior = eit.Posterior(case.linearization, arguments.prior)
 samples = posterior.samples(case.data, mesh.points, 4 if arguments.small else 16)
 
 truth = case.truth(mesh.points)[0][0]
+
+
+def error(image):
+    return float(mc.relative_l2(image[None, None], truth[None, None], mesh))
+
+
+linear = min(
+    (case.linear(mesh.points, weight)[0] for weight in np.geomspace(0.1, 1e4, 11)), key=error
+)
 panels = {"truth": truth}
-for name, image in ("linear", case.linear(mesh.points, 1.0)[0]), ("mean", samples.mean(0)):
-    error = mc.relative_l2(image[None, None], truth[None, None], mesh)
-    panels[f"{name}: error {error:.2f}"] = image
+for name, image in ("best linear image", linear), ("mean", samples.mean(0)):
+    panels[f"{name}: error {error(image):.2f}"] = image
 panels["standard deviation"] = samples.std(0)
 panels |= {f"sample {number}": sample for number, sample in enumerate(samples[:4], 1)}
 print(*list(panels)[1:3], sep="\n")

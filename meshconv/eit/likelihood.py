@@ -11,6 +11,8 @@ from meshconv.eit.linearization import Linearization
 _MODES = 160
 """The combinations of the measurements that are kept. Further ones say next to nothing."""
 _ALIKE = 48
+_DOUBT = 1.6
+"""On new simulated chests, log strengths err this much more than the alike ones scatter."""
 
 
 class Likelihood:
@@ -55,6 +57,7 @@ class Likelihood:
         sizes = np.linalg.norm(images, axis=1)
         alike = np.argsort(images @ image / sizes)[-_ALIKE:]
         ratios = np.quantile(np.linalg.norm(image) / sizes[alike], (np.arange(count) + 0.5) / count)
+        ratios = np.median(ratios) * (ratios / np.median(ratios)) ** _DOUBT
         return np.sign(strength) * rng.permutation(ratios), level
 
     def _likeliest(self, y: np.ndarray) -> tuple[float, float]:
@@ -69,7 +72,7 @@ class Likelihood:
         variances = np.outer(strengths**2, self._spreads.clip(0)) + levels[:, None, None] ** 2
         costs = (squares / variances + np.log(variances)).sum(2)
         level, strength = np.unravel_index(costs.argmin(), costs.shape)
-        return strengths[strength], levels[level]
+        return float(strengths[strength]), float(levels[level])
 
     def in_prior_units(
         self, y: np.ndarray, strengths: np.ndarray, level: float

@@ -1,6 +1,7 @@
 """Trains a diffusion prior on fields or images."""
 
 from collections.abc import Callable, Sequence
+from typing import cast
 
 import numpy as np
 import torch
@@ -83,7 +84,7 @@ def _is_pair(example: object) -> bool:
 
 def _as_pair(example: Example | Tensor | ArrayLike, number: int) -> Example:
     if _is_pair(example):
-        x, domain = example  # type: ignore[misc]
+        x, domain = cast(Example, example)
         x = domain.clear_outside(domain.check(torch.as_tensor(x).detach().float()))
     else:
         x = (
