@@ -77,10 +77,12 @@ def compare_priors(name: str, domain: Domain, batch: int) -> None:
         training_step(lambda x: prior(x, domain, volumes=volumes), logits),
         training_step(lambda x: prior(x, domain, volumes=volumes, centers=one), logits),
         training_step(lambda x: prior(x, domain, volumes=volumes, centers=both), logits),
+        # Logits that contradict the priors never settle, and take every step.
+        training_step(lambda x: prior(x, domain, volumes=volumes, centers=both), logits.flip(1)),
     )
     sites = int(domain.inside[0].sum())
     ratios = " | ".join(f"{time / plain:.2f}×" for time in others)
-    per_site = " | ".join(f"{1e9 * time / (batch * sites):.0f}" for time in (plain, others[-1]))
+    per_site = " | ".join(f"{1e9 * time / (batch * sites):.0f}" for time in (plain, others[-2]))
     print(f"| {name} | {batch} × {sites:,} | {ratios} | {per_site} |", flush=True)
 
 
@@ -108,8 +110,8 @@ def rows(sweep: Iterable[tuple[int, int, int]]) -> Iterator[dict]:
 def main() -> None:
     print(f"Three classes, 10 steps, {torch.get_num_threads()} threads. The target is 3×.\n")
     print(
-        "| Domain | Batch × sites | Volumes | All three, one star | All three, two stars "
-        "| Plain, ns a site | All three, ns a site |\n" + "|---" * 7 + "|"
+        "| Domain | Batch × sites | Volumes | All three, one star | All three, two stars | Against the logits "
+        "| Plain, ns a site | All three, ns a site |\n" + "|---" * 8 + "|"
     )
     for side in (64, 128, 256, 512):
         compare_priors("image", Grid(np.ones((side, side))), 4)

@@ -19,11 +19,11 @@ def train(
     width: int | None = None,
     levels: int | None = None,
     across: int | None = None,
-    setups: int = 48,
-    cases: int = 250,
+    setups: int | None = None,
+    cases: int | None = None,
     steps: int = 2000,
-    batch: int = 32,
-    learning_rate: float = 0.004,
+    batch: int | None = None,
+    learning_rate: float | None = None,
     seed: int = 0,
     cache: Path | None = None,
     checkpoint_seconds: float = 30.0,
@@ -53,15 +53,15 @@ def train(
     across
         The network's domain has about this many sites squared; 40 by default.
     setups
-        How many devices to simulate, each with its own flaws.
+        How many devices to simulate, each with its own flaws; 48 by default.
     cases
-        How many cases to simulate on each.
+        How many cases to simulate on each; 250 by default.
     steps
         How many steps to train for.
     batch
-        The cases in a step, over all processes.
+        The cases in a step, over all processes; 32 by default.
     learning_rate
-        The highest rate of the optimiser.
+        The highest rate of the optimiser; 0.004 by default.
     seed
         The same seed gives the same model.
     cache
@@ -77,27 +77,21 @@ def train(
     from meshconv.eit.model import Architecture, load_model
     from meshconv.study.team import Team
 
+    sizes = _given(approach=approach, width=width, levels=levels, across=across)
+    effort = _given(setups=setups, cases=cases, steps=steps, batch=batch)
+    effort |= _given(learning_rate=learning_rate, seed=seed)
     if prior:
-        if any((shapes, setup, reference, start, approach, width, levels, across, cache)):
+        if any((shapes, setup, reference, start, cache, sizes, effort.keys() - {"steps", "seed"})):
             raise ValueError(
                 "The prior serves every set-up. Give it only --steps, --seed and --out."
             )
         return _train_prior(out, steps, seed)
-    sizes: dict[str, Any] = {
-        "approach": approach,
-        "width": width,
-        "levels": levels,
-        "across": across,
-    }
-    sizes = {name: value for name, value in sizes.items() if value is not None}
     if start is not None and sizes:
         raise ValueError(f"--start brings its own architecture. Leave out --{next(iter(sizes))}.")
     if reference is not None and setup is None:
         raise ValueError("--reference belongs to a set-up. Give --setup too.")
     device = None if setup is None else eit.read_setup(setup)
     measured = eit.read_measurements(reference, device).mean(0) if reference and device else None
-    effort: dict[str, Any] = {"setups": setups, "cases": cases, "steps": steps, "batch": batch}
-    effort |= {"learning_rate": learning_rate, "seed": seed}
     recipe = training.Recipe(shapes or (), device, measured, **effort)
     origin = Architecture(**sizes) if start is None else load_model(start)
     files = {"setup": setup, "reference": reference, "start": start, "out": out}
@@ -113,13 +107,17 @@ def train(
             cache=cache,
             command=_command({"shapes": shapes} | sizes | effort | names),
             checkpoint_seconds=checkpoint_seconds,
-            workers=torch.get_num_threads() if setups * cases > 2000 else 1,
+            workers=torch.get_num_threads() if recipe.setups * recipe.cases > 2000 else 1,
             progress=show if team.leads else lambda text, done: None,
             team=team,
         )
     team.disband()
     if team.leads:
         print(f"The model is {out}. Use it with: meshconv reconstruct --model {out}")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
 
 
 def _train_prior(out: Path, steps: int, seed: int) -> None:

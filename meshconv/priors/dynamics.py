@@ -17,6 +17,8 @@ from meshconv.priors.volume import restore
 
 # Energies this close, relatively, are equal. Rounding must not choose between two iterates.
 ROUNDING = {torch.float32: 2e-7, torch.float64: 1e-13}
+# Steps with stars are dear, so a sample stops once no probability moves by this much in one.
+SETTLED = {torch.float32: 1e-3, torch.float64: 1e-10}
 
 
 class Iterate(NamedTuple):
@@ -36,6 +38,12 @@ class Iterate(NamedTuple):
             return other
         marked = samples[:, None, None].to(self.scores.device)
         return Iterate(*(a.where(marked, b) for a, b in zip(self, other, strict=True)))
+
+    @torch.no_grad()
+    def agrees(self, other: Iterate) -> Tensor:
+        """Per sample, on the CPU, whether the two are as good as the same."""
+        change = (self.probabilities - other.probabilities).abs_().amax((1, 2))
+        return (change < SETTLED[change.dtype]).cpu()
 
     def log_probabilities(self) -> Tensor:
         tiny = 1e-20
@@ -108,23 +116,29 @@ def descend(
         return Iterate.of(plain_scores(energy, steps))
     constraints = Constraints(energy, bounds, centres)
     best = iterate = constraints.step(energy.start())
+    settled = torch.zeros(len(energy.offset), dtype=torch.bool)
     if constraints.exact:
         for _ in range(steps):
-            iterate = constraints.step(energy.scores(iterate.probabilities))
-        return iterate
+            last, iterate = iterate, constraints.step(energy.scores(iterate.probabilities))
+            best = best.where(settled, iterate)
+            if constraints.stars and (settled := settled | iterate.agrees(last)).all():
+                break
+        return best
 
     # Mending may cost more than a step gains, so each sample keeps its best iterate so far.
-    lowest = torch.full((len(energy.offset),), torch.inf, dtype=torch.float64)
+    lowest, last = torch.full(settled.shape, torch.inf, dtype=torch.float64), iterate
     for step in range(steps + 1):
         scores = energy.scores(iterate.probabilities)
         with torch.no_grad():
             mended = constraints.mend(iterate).probabilities
             level = energy.near(mended, iterate.probabilities, scores)
-        worse = level > lowest + ROUNDING[scores.dtype] * lowest.abs()
+        worse = settled | (level > lowest + ROUNDING[scores.dtype] * lowest.abs())
         lowest = lowest.where(worse, level)
         best = best.where(worse, iterate)
-        if step < steps:
-            iterate = constraints.step(scores)
+        settled = settled | iterate.agrees(last) if step else settled
+        if step == steps or settled.all():
+            break
+        last, iterate = iterate, constraints.step(scores)
     best = constraints.mend(best)
     # Rounding can leave 1 + 1e-7, which a binary cross entropy refuses.
     return best._replace(probabilities=best.probabilities.clamp(max=1))
