@@ -110,7 +110,8 @@ def rows(sweep: Iterable[tuple[int, int, int]]) -> Iterator[dict]:
 def main() -> None:
     print(f"Three classes, 10 steps, {torch.get_num_threads()} threads. The target is 3×.\n")
     print(
-        "| Domain | Batch × sites | Volumes | All three, one star | All three, two stars | Against the logits "
+        "| Domain | Batch × sites | Volumes | All three, one star | All three, two stars "
+        "| Against the logits "
         "| Plain, ns a site | All three, ns a site |\n" + "|---" * 8 + "|"
     )
     for side in (64, 128, 256, 512):

@@ -71,13 +71,14 @@ class MaskedWindows:
         return bool((self.factors == 1).all())
 
     @cached_property
-    def taps(self) -> Tensor:
-        """A field with its channels last: `shown` at each place of the window, then 1."""
+    def shortfall(self) -> tuple[Tensor, Tensor]:
+        """`shown` − 1 at each place of the window, with those last in memory; and where any is."""
         assert self.shown is not None
-        windows = functional.pad(self.shown[:, 0], [self.size // 2] * 2 * (self.shown.ndim - 2))
+        windows = functional.pad(self.shown[:, 0], [self.size // 2] * 2 * (self.shown.ndim - 2)) - 1
         for axis in range(1, windows.ndim):
             windows = windows.unfold(axis, self.size, 1)
-        return functional.pad(windows.flatten(self.shown.ndim - 1), (0, 1), value=1).movedim(-1, 1)
+        taps = windows.flatten(self.shown.ndim - 1).contiguous()
+        return taps.movedim(-1, 1), taps.any(-1).contiguous()
 
     @cached_property
     def layout(self) -> tuple[np.ndarray, ...]:
@@ -132,7 +133,8 @@ class _Fused(torch.autograd.Function):
 
 
 class _WithTaps(torch.autograd.Function):
-    """torch's convolution of the field alone, with the joined channel's share added in place."""
+    """torch's convolution of the field alone. Well inside, the mask adds only a constant to the
+    bias, and elsewhere the difference is added in place."""
 
     @staticmethod
     def forward(
@@ -142,24 +144,27 @@ class _WithTaps(torch.autograd.Function):
 
         ctx.save_for_backward(x, weight, bias)
         ctx.windows, ctx.of_field = windows, channels_last(weight[:, :-1])
-        y = channels_last(convolve(x, ctx.of_field))
-        last = weight.new_zeros(len(weight)) if bias is None else bias
-        of_taps = torch.cat([weight[:, -1].flatten(1).T, last[None]])
-        kernels.run(kernels.ADD_TAPS, y, y, windows.taps, of_taps)
+        of_taps, (taps, marks) = weight[:, -1].flatten(1).T.contiguous(), windows.shortfall
+        whole = of_taps.sum(0) if bias is None else of_taps.sum(0) + bias
+        y = channels_last(convolve(x, ctx.of_field, whole))
+        kernels.run(kernels.ADD_TAPS, y, None, taps, of_taps, marks=marks)
         return y
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         from meshconv.ops import sitewise_cpu as kernels
 
-        (x, weight, bias), needed, taps = ctx.saved_tensors, ctx.needs_input_grad, ctx.windows.taps
+        (x, weight, bias), needed = ctx.saved_tensors, ctx.needs_input_grad
         if torch.is_grad_enabled():
             return differentiate_plainly(_plain, (x, ctx.windows, weight, bias), needed, gradient)
         given, ones = channels_last(gradient), [1] * (x.ndim - 2)
         layout = (ones, [ctx.windows.size // 2] * len(ones), ones, False, [0] * len(ones), 1)
-        for_x, for_weight, _ = torch.ops.aten.convolution_backward(
-            given, x, ctx.of_field, None, *layout, [needed[0], True, False]
+        for_x, for_weight, for_bias = torch.ops.aten.convolution_backward(
+            given, x, ctx.of_field, [len(weight)], *layout, [needed[0], True, True]
         )
-        sums = kernels.run(kernels.SUM_TAPS, given, None, taps, None, sums=taps.shape[1])
-        for_weight = torch.cat([for_weight, sums[:-1].T.reshape(weight[:, -1:].shape)], dim=1)
-        return for_x, None, for_weight, sums[-1] if needed[3] else None
+        taps, marks = ctx.windows.shortfall
+        sums = for_bias + kernels.run(
+            kernels.SUM_TAPS, given, None, taps, None, taps.shape[1], marks
+        )
+        for_weight = torch.cat([for_weight, sums.T.reshape(weight[:, -1:].shape)], dim=1)
+        return for_x, None, for_weight, for_bias if needed[3] else None

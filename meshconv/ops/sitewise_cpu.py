@@ -6,7 +6,7 @@ import numba
 import numpy as np
 from torch import Tensor
 
-from meshconv.ops.simd import TALL, advance, multiply, pointer
+from meshconv.ops.simd import TALL, advance, corner, multiply, pointer
 from meshconv.ops.threads import addresses, thread_count
 from meshconv.ops.vectors import LANES, copy_scaled, exp, load, splat, store, total, trim
 
@@ -15,6 +15,7 @@ EPSILON = 1e-5
 _ONE = np.float32(1)
 # Rows go in groups, so that sums stay in registers and the norms of several rows overlap.
 _GROUP = 64
+_NINE = (0,) * (9 if len(TALL) > 6 else 5)  # The taps of a 3 × 3 window, in as few tiles as fit.
 
 
 @numba.njit(inline="always")
@@ -101,12 +102,22 @@ def _run_share(share: int, shares: int, job: int, sizes: Any, memory: Any) -> No
         side = advance(pointer(memory[2], _ONE), (sample % side_batch * sites + first) * side_width)
         if job == SCALE:
             _scale(rows, width, x, y, side)
-        elif job == ADD_TAPS:
-            size, taps = (rows, side_width, width), (side, side_width, 1)
-            multiply(TALL, LANES, size, (y, width), taps, (parameters, width), None, (x, width))
-        elif job == SUM_TAPS:
-            size, taps = (side_width, rows, width), (side, 1, side_width)
-            multiply(TALL, LANES, size, (sums, width), taps, (x, width), None, (sums, width))
+        elif job in (ADD_TAPS, SUM_TAPS):
+            marks = advance(pointer(memory[5], np.uint8(0)), sample % side_batch * sites + first)
+            stop = 0
+            for start in range(rows):
+                if start < stop or not marks[start]:
+                    continue
+                stop = start + 1
+                while stop < rows and marks[stop]:
+                    stop += 1
+                taps, own = advance(side, start * side_width), corner((x, width), start, 0)
+                if job == ADD_TAPS:
+                    size, left = (stop - start, side_width, width), (taps, side_width, 1)
+                    multiply(TALL, LANES, size, own, left, (parameters, width), None, own)
+                else:
+                    size, left = (side_width, stop - start, width), (taps, 1, side_width)
+                    multiply(_NINE, LANES, size, (sums, width), left, own, None, (sums, width))
         elif job == NORM_FORWARD:
             _norm_forward(rows, width, x, y, parameters, spare)
         else:
@@ -127,11 +138,12 @@ def run(
     side: Tensor | None,
     parameters: Tensor | None,
     sums: int = 0,
+    marks: Tensor | None = None,
 ) -> Tensor:
     """Do a job from the field x into y, which may be x, and return its (`sums`, channels) sums.
 
     All are float32 with channels last and no gaps. `side` is a second field, of any width, for one
-    sample or for all.
+    sample or for all. Taps are added to x itself, or summed, only at the sites that `marks` it.
     """
     batch, width = x.shape[:2]
     shares = thread_count(x.numel())
@@ -139,7 +151,7 @@ def run(
     summed = x.new_zeros(shares, sums * width + 32) if sums else x
     side_shape = (1, 0) if side is None else side.shape[:2]
     sizes = (batch, x.shape[2:].numel(), width, *side_shape, sums * width + 32)
-    memory = addresses(x, y, side, parameters, summed)
+    memory = addresses(x, y, side, parameters, summed, marks)
     if shares > 1:
         _run_threaded(shares, job, sizes, memory)
     else:

@@ -15,7 +15,7 @@ from meshconv.ops.fusion import allocate
 from meshconv.ops.simd import TALL, VECTOR_BYTES, advance, aligned, corner, multiply, pointer
 from meshconv.ops.threads import addresses, thread_count
 
-_TILE = 48
+_TILE, _BAND = 48, 32
 _ONES = {torch.float32: np.float32(1), torch.float64: np.float64(1)}
 
 
@@ -38,7 +38,10 @@ def _run_share(
 
     tiles = -(-rows // _TILE)
     for job in range(batch * tiles * share // shares, batch * tiles * (share + 1) // shares):
-        sample, first = job // tiles, job % tiles * _TILE
+        # All samples pass through a band of rows while its part of the matrix is in the cache.
+        band = job // (batch * _BAND) * _BAND
+        sample, tile = divmod(job - band * batch, min(_BAND, tiles - band))
+        first = (band + tile) * _TILE
         block = blocks[sample % len(blocks)]
         starts, indices = pointer(block[0], np.int32(0)), pointer(block[1], np.int32(0))
         height = max(0, min(_TILE, block[3] - first))

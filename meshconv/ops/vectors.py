@@ -147,6 +147,9 @@ def exp(x: Any) -> Any:
 @numba.njit(inline="always")
 def copy_scaled(source: Any, start: int, target: Any, first: int, count: int, factor: Any) -> None:
     """Copy `count` values times `factor`. With a factor of zero the source is not read."""
+    if count == LANES // 2 and factor != 0:  # A constant count needs no mask.
+        store(target, first, LANES // 2, load(source, start, LANES // 2) * factor)
+        return
     whole = count - count % LANES if factor != 0 else 0
     for c in range(0, whole, LANES):
         store(target, first + c, LANES, load(source, start + c, LANES) * factor)

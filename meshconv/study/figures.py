@@ -29,6 +29,7 @@ def gallery(
     truths = {w: cases.on(w, fine) for w in ("target", "labels") if getattr(cases, w) is not None}
     rows = [(case, what) for case in range(min(count, len(cases))) for what in truths]
     left, bottom, right, top = cases.outline.bounds
+    rim = 0.03 * (right - left)
     height = _PANEL_INCHES * np.clip((top - bottom) / (right - left), 0.75, 1.3)
     size = (_PANEL_INCHES * (len(outputs) + 1) + 1.7, height * len(rows) + 0.3)
     figure = Figure(figsize=size)
@@ -42,6 +43,7 @@ def gallery(
         style = _style(what, panels["truth"][0], len(task.classes))
         for ax, (name, (field, domain)) in zip(row, panels.items(), strict=True):
             artist = plot(field[None], domain, ax=ax, electrodes=False, rasterized=True, **style)
+            ax.set(xlim=(left - rim, right + rim), ylim=(bottom - rim, top + rim))
             ax.set_axis_off()
             if (case, what) == rows[0]:
                 ax.set_title(name, fontsize=9, pad=3)

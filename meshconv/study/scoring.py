@@ -31,11 +31,8 @@ class Scorer:
         self.labels = None if cases.labels is None else cases.at("labels", self._points)[:, 0]
         self._truths: dict[Domain, Tensor] = {}
 
-        def depths() -> Tensor:
-            distances = shapely.distance(shapely.points(self._points), cases.outline.boundary)
-            return torch.from_numpy(distances / np.sqrt(cases.outline.area))
-
-        bands = torch.bucketize(fine.cached("depths", depths), torch.tensor(DEPTHS[1:]).double())
+        depth = fine.cached("depths", lambda: depths(self._points, cases.outline))
+        bands = torch.bucketize(depth, torch.tensor(DEPTHS[1:]).double())
         self._bands = torch.nn.functional.one_hot(bands, len(DEPTHS)).float()
 
     def __call__(self, output: Tensor, domain: Domain) -> Scores:
@@ -78,6 +75,12 @@ class Scorer:
             names = torch.arange(self._classes).view(-1, 1, 1)
             parts.append((self.cases.on("labels", self.fine) == names).float())
         return transfer(torch.cat(parts, dim=1), self.fine, domain.to("cpu"), conservative=True)
+
+
+def depths(points: np.ndarray, outline: shapely.Polygon) -> Tensor:
+    """The distance from the boundary, over √area."""
+    distances = shapely.distance(shapely.points(points), outline.boundary)
+    return torch.from_numpy(distances / np.sqrt(outline.area))
 
 
 def top_class(scores: Tensor) -> Tensor:
