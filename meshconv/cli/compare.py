@@ -12,18 +12,24 @@ Several = Annotated[list[str] | None, Parameter(consume_multiple=True, negative=
 def compare(
     *,
     out: Path,
+    task: str = "eit",
     shapes: Several = None,
     preset: Literal["smoke", "quick", "full"] = "quick",
     approaches: Several = None,
     seeds: int | None = None,
     measured: Path | None = None,
+    inputs: Several = None,
+    target: str | None = None,
+    labels: str | None = None,
 ) -> None:
-    """Simulate EIT, train each approach, and report how it does on seen and unseen shapes.
+    """Train each approach on one task, and report how it does on seen and unseen shapes.
 
     Parameters
     ----------
     out
         The folder for report.html, results.json and all behind them. Run again to resume.
+    task
+        eit, poisson, or a folder with one VTU file for each case.
     shapes
         Families to train on (tank, thorax; by default both), and outline or mesh files to test on.
     preset
@@ -34,6 +40,12 @@ def compare(
         How many times each network is trained. By default once, and three times for full.
     measured
         A folder with the KTC2023 training targets, to score on real measurements.
+    inputs
+        With a folder, the names of the node or cell data that the networks are given.
+    target
+        With a folder, the name of the field to predict.
+    labels
+        With a folder, the name of the class numbers to predict.
     """
     from dataclasses import replace
 
@@ -42,27 +54,41 @@ def compare(
     from meshconv.cli.terminal import print_table, progress_bar
     from meshconv.eit.task import BASELINES, imaging_task
     from meshconv.study import comparison, tables
+    from meshconv.study.folder import folder_task
+    from meshconv.study.poisson import poisson_task
     from meshconv.study.settings import PRESETS
 
     settings = PRESETS[preset] if seeds is None else replace(PRESETS[preset], seeds=seeds)
     names = [name for entry in approaches or () for name in entry.lower().split(",") if name]
-    chosen = comparison.resolve(names or [*BASELINES, *settings.networks], BASELINES)
+    if task != "eit" and (shapes or measured):
+        raise ValueError(f"--shapes and --measured are for EIT, and the task is {task}.")
+    if task in ("eit", "poisson") and (inputs or target or labels):
+        raise ValueError("--inputs, --target and --labels name data in files. Give --task FOLDER.")
+    baselines = BASELINES if task == "eit" else {}
+    chosen = comparison.resolve(names or [*baselines, *settings.networks], baselines)
     cores = torch.get_num_threads()
     out.mkdir(parents=True, exist_ok=True)
     # About the share of the time that simulating takes.
-    share = 1 / (1 + 1.1 * settings.seeds * sum(approach.learns for approach in chosen))
+    share = (task == "eit") / (
+        1 + 1.1 * settings.seeds * sum(approach.learns for approach in chosen)
+    )
     with progress_bar() as show:
-        task = imaging_task(
-            shapes or (),
-            preset,
-            measured=measured,
-            cache=out / "simulations",
-            workers=1 if preset == "smoke" else cores,
-            progress=lambda text, done: show(text, share * done),
-            kinds={approach.kind for approach in chosen},
-        )
+        if task == "eit":
+            problem = imaging_task(
+                shapes or (),
+                preset,
+                measured=measured,
+                cache=out / "simulations",
+                workers=1 if preset == "smoke" else cores,
+                progress=lambda text, done: show(text, share * done),
+                kinds={approach.kind for approach in chosen},
+            )
+        elif task == "poisson":
+            problem = poisson_task(preset)
+        else:
+            problem = folder_task(task, inputs or (), target, labels)
         results = comparison.compare(
-            task,
+            problem,
             chosen,
             settings=settings,
             out=out,

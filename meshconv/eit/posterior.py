@@ -7,6 +7,7 @@ import os
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy import special
 from torch import Tensor
 
 from meshconv.domains.domain import Domain, as_array
@@ -21,6 +22,15 @@ MAX_SAMPLES = 4096
 _SAMPLES_AT_ONCE = 16
 _HANDOVER = (1.0, 3.0)
 """Between these levels of noise, the network takes over from the Gaussian."""
+
+
+def spread(samples: Tensor) -> Tensor:
+    """The standard deviation of paired samples, widened for being estimated from so few.
+
+    Student's factor, with a degree of freedom per pair, makes mean ± 1.645·spread a 90 % interval.
+    """
+    widening = special.stdtrit(max(1, len(samples) // 2), 0.95) / special.ndtri(0.95)
+    return float(widening) * samples.std(0, correction=0)
 
 
 class Posterior:
@@ -49,10 +59,10 @@ class Posterior:
         return self.at(self.fields(frame, count, seed), points)
 
     def moments(self, frame: ArrayLike, domain: Domain, count: int = 16) -> np.ndarray:
-        """The mean and the standard deviation of the samples, (2, *domain.shape)."""
+        """The mean and the `spread` of the samples, (2, *domain.shape)."""
         part = domain.parts[0]
         samples = self.samples(frame, part.positions + part.centre, count)
-        return torch.stack([samples.mean(0), samples.std(0)]).view(2, *domain.shape).numpy()
+        return torch.stack([samples.mean(0), spread(samples)]).view(2, *domain.shape).numpy()
 
     def at(self, fields: Tensor, points: ArrayLike) -> Tensor:
         """The values of `fields` at (points, 2) places; zero away from the body."""
