@@ -30,8 +30,8 @@ def table_contours(table: Table) -> Contours:
         return [("", table.values[:: -1 if plain(first) == "y" else 1].T)]
     columns, numbering = _guess_columns(table) if not axes else (next(iter(axes.values())), None)
     points = _points(table, columns)
-    contours, start = [], 0
-    for name, run in groupby(_part_names(table, columns, numbering)):
+    contours, start = [], int(not axes and _starts_with_column_numbers(points))
+    for name, run in groupby(_part_names(table, columns, numbering)[start:]):
         stop = start + len(list(run))
         contours.append((name, points[start:stop]))
         start = stop
@@ -91,6 +91,14 @@ def _guess_columns(table: Table) -> tuple[list[int], int | None]:
             "with decimal commas, separate them by semicolons."
         )
     return columns, numbering
+
+
+def _starts_with_column_numbers(points: np.ndarray) -> bool:
+    """Whether the first row is the header "0,1" of pandas, known by lying off the others' path."""
+    if len(points) < 5 or points[0].tolist() != [0, 1]:
+        return False
+    steps = np.hypot(*(points[1:] - np.roll(points[1:], 1, axis=0)).T)
+    return bool(np.hypot(*(points[[1, -1]] - points[0]).T).min() > 2 * steps.max())
 
 
 def _points(table: Table, columns: list[int]) -> np.ndarray:

@@ -53,6 +53,17 @@ def test_a_truncated_file_never_gives_part_of_the_mesh(tmp_path, name):
             assert name in str(error)
 
 
+@pytest.mark.parametrize("name", ["a.obj", "a.inp", "a.post"])
+def test_a_file_without_counts_is_known_to_be_cut_by_the_nodes_left_over(tmp_path, name):
+    path = write_sample(tmp_path, name)
+    lines = path.read_text().splitlines()
+    path.write_text("\n".join(lines))
+    assert mc.read_mesh(path).measure == pytest.approx(2)
+    path.write_text("\n".join(lines[:-12]))
+    with pytest.raises(ValueError, match=rf"{name}: .*cut short"):
+        mc.read_mesh(path)
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
 def test_mutations_never_print_exit_hang_or_fill_the_memory(tmp_path):
     paths = [write_sample(tmp_path, name) for name in FORMATS]

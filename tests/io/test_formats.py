@@ -57,6 +57,54 @@ def test_a_tagged_square(tmp_path, name, text, rim, region, line_end):
     assert region is None or mesh.regions[region].tolist() == [1]
 
 
+def nastran(grid, others):
+    corners = enumerate([(0, 0), (1, 0), (1, 1), (0, 1)], 1)
+    nodes = "".join(grid.format(k, x, y, 0) for k, (x, y) in corners)
+    return f"$ Created by Gmsh\n{nodes}{others}ENDDATA\n"
+
+
+VERTICES = "".join(f"v {line} 0.5 0.5 0.5\n" for line in SQUARE.splitlines())
+SQUARES = {
+    "quad.off": f"OFF\n# a remark\n4  1  0\n\n{SQUARE}4 0 1 2 3\n",
+    "colours.off": f"OFF 4 2 0\n{SQUARE}3 0 1 2 255 0 0\n3 0 2 3 0.5 0.5 0.5 1\n",
+    "texture.obj": f"{VERTICES}vt 0 0\nvn 0 0 1\nf 1/1/1 2/1/1 3/1/1\ng top\nf 1//1 3//1 4//1",
+    "relative.obj": f"{VERTICES}f -4 -3 \\\n-2 -1 # a quadrilateral\n",
+    "free.bdf": nastran("GRID,{},0,{:.2E},{:.2E},{:.2E}\n", "CQUAD4,1,1,1,2,3,4\n"),
+    "small.bdf": nastran(
+        "GRID    {:<8}0       {:.2E}{:.2E}{:.2E}\n",
+        "CQUAD4  1       1       1       2       3       4       \n",
+    ),
+}
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("name", SQUARES)
+def test_a_plain_square(tmp_path, name, line_end):
+    (tmp_path / name).write_text(SQUARES[name], newline=line_end)
+    mesh = mc.read_mesh(tmp_path / name)
+    np.testing.assert_array_equal(mesh.points, [[0, 0], [1, 0], [1, 1], [0, 1]])
+    assert (len(mesh.cells), mesh.measure) == (2, pytest.approx(1))
+
+
+def test_the_pieces_of_a_vtu_file_are_joined(tmp_path):
+    def piece(points, rank):
+        return f"""<Piece NumberOfPoints="3" NumberOfCells="1">
+        <Points><DataArray type="Float64" NumberOfComponents="3">{points}</DataArray></Points>
+        <Cells><DataArray type="Int32" Name="connectivity">0 1 2</DataArray>
+        <DataArray type="Int32" Name="offsets">3</DataArray>
+        <DataArray type="UInt8" Name="types">5</DataArray></Cells>
+        <CellData><DataArray type="Int32" Name="rank">{rank}</DataArray></CellData></Piece>"""
+
+    pieces = piece("0 0 0 1 0 0 1 1 0", 7) + piece("0 0 0 1 1 0 0 1 0", 8)
+    (tmp_path / "a.vtu").write_text(
+        f'<VTKFile type="UnstructuredGrid"><UnstructuredGrid>{pieces}</UnstructuredGrid></VTKFile>'
+    )
+    mesh = mc.read_mesh(tmp_path / "a.vtu")
+    np.testing.assert_array_equal(mesh.points, [[0, 0], [1, 0], [1, 1], [0, 1]])
+    np.testing.assert_array_equal(mesh.cells, [[0, 1, 2], [0, 2, 3]])
+    assert mesh.cell_data["rank"].tolist() == [7, 8]
+
+
 def test_stl_with_blank_lines_and_capitals(tmp_path):
     path = write_sample(tmp_path, "text.STL")
     path.write_text(path.read_text().upper().replace("ENDFACET", "ENDFACET\n") + "\n\n")

@@ -51,6 +51,15 @@ def test_layouts_of_one_outline(tmp_path, text):
     assert shape_of(tmp_path, text, "a.dat").outline.equals(HOUSE)
 
 
+def test_the_header_0_1_is_told_from_the_point_0_1(tmp_path):
+    angles = np.arange(18) * np.pi / 9
+    circle = np.column_stack([np.sin(angles), np.cos(angles)]).round(4)
+    assert rows("{x:g},{y:g}", circle).startswith("0,1\n")
+    for header, points in ("", circle), ("0,1\n", 100 * circle.round(2)):
+        outline = shape_of(tmp_path, header + rows("{x:g},{y:g}", points)).outline
+        assert outline.area == pytest.approx(shapely.Polygon(points).area)
+
+
 def test_parts_become_holes_regions_and_electrodes(tmp_path):
     lung = shapely.box(3, 1, 4, 3)
     text = "Part,x,y\n" + rows("Left Lung,{x},{y}", lung.exterior.coords)

@@ -1,17 +1,23 @@
 """Mesh formats: each is read into a `RawMesh`, which holds what the file says, unmended.
 
-meshio reads most of them. Gmsh, Netgen, PLY, legacy VTK and XDMF have readers here, since meshio
-5.3 fails on common files of theirs, or misplaces their groups and data.
+meshio reads most of them. Gmsh, Netgen, OBJ, OFF, PLY, legacy VTK and XDMF have readers here, since
+meshio 5.3 fails on common files of theirs, or misplaces their groups and data.
 """
 
+import os
 import re
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+
 from meshconv.io.formats.raw import RawMesh
 
-_OWN_READERS = {name: name.lower() for name in ("Gmsh", "Netgen", "PLY", "VTK", "WKT", "XDMF")}
+_OWN_READERS = {
+    name: name.lower() for name in ("Gmsh", "Netgen", "OBJ", "OFF", "PLY", "VTK", "WKT", "XDMF")
+}
 _OWN_READERS["MATLAB"] = "eit_models"
+_WITHOUT_COUNTS = {"Abaqus", "OBJ", "PERMAS"}
 _SUFFIXES = {
     "Gmsh": ".msh .msh2 .msh4 .gmsh",
     "PLY": ".ply",
@@ -69,7 +75,24 @@ def read_raw(path: Path) -> RawMesh:
             ".vtu; read an outline with read_outline."
         )
     if name in _OWN_READERS:
-        return import_module(f"{__name__}.{_OWN_READERS[name]}").read(path)
-    from meshconv.io.formats.through_meshio import read
+        raw = import_module(f"{__name__}.{_OWN_READERS[name]}").read(path)
+    else:
+        raw = import_module(f"{__name__}.through_meshio").read(path, name)
+    if name in _WITHOUT_COUNTS:
+        _refuse_cut(path, raw)
+    return raw
 
-    return read(path, name)
+
+def _refuse_cut(path: Path, raw: RawMesh) -> None:
+    """Without counts, a cut shows only as a last line that breaks off and nodes left over."""
+    with path.open("rb") as file:
+        file.seek(-1, os.SEEK_END)
+        if file.read() in b"\r\n" or not raw.blocks:
+            return
+    used = np.concatenate([np.ravel(nodes) for _, nodes in raw.blocks])
+    unused = np.count_nonzero(~np.isin(np.arange(len(raw.points)), used))
+    if unused:
+        raise ValueError(
+            f"it is cut short: its last line breaks off, and {unused:,} nodes belong to no cell. "
+            "Export it again or, if it is whole, end it with a line break."
+        )

@@ -1,7 +1,9 @@
 """A mesh as its file holds it."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import numpy as np
 
@@ -72,6 +74,11 @@ def linear_kind(cell_type: str) -> str:
             "triangles or tetrahedra, as with ParaView's Tetrahedralize filter."
         )
     return kind
+
+
+def polygon_blocks(faces: Iterable[list[int]]) -> list[tuple[str, np.ndarray]]:
+    """A block for each run of faces with equally many corners."""
+    return [("polygon", np.array(list(run), np.int64)) for _, run in groupby(faces, len)]
 
 
 def whole_numbers(values: np.ndarray, what: str) -> np.ndarray:

@@ -12,6 +12,7 @@ import meshio
 import numpy as np
 from meshio._mesh import topological_dimension
 from meshio.abaqus._abaqus import abaqus_to_meshio_type
+from meshio.vtu._vtu import _organize_cells
 
 from meshconv.io.formats import vtu
 from meshconv.io.formats.raw import RawMesh
@@ -23,10 +24,24 @@ abaqus_to_meshio_type.update(CPE3="triangle", CPE4="quad", CPE8="quad8")
 topological_dimension.update(wedge15=3, pyramid13=3)
 
 _BYTE_STREAMS = {"ANSYS", "MDPA", "VTK"}
-_TEXT_STREAMS = {"Abaqus", "AVSUCD", "Medit", "Nastran", "OBJ", "OFF", "PERMAS", "SU2"}
-_TEXT_STREAMS |= {"Tecplot"}
+_TEXT_STREAMS = {"Abaqus", "AVSUCD", "Medit", "PERMAS", "SU2", "Tecplot"}
 _TAGS = ["gmsh:physical", "netgen:index", "medit:ref", "su2:tag", "nastran:ref", "ugrid:ref"]
 _TAGS += ("tetgen:ref", "avsucd:material", "CellEntityIds")
+
+
+def _cells_of_all_pieces(*by_piece: Any) -> tuple[list[meshio.CellBlock], dict[str, list[Any]]]:
+    """Stands in for meshio's step that keeps the cells of a VTU file's last piece alone."""
+    pieces = [
+        _organize_cells([offset], [cells], [data])
+        for offset, cells, data in zip(*by_piece, strict=True)
+        if len(cells["types"])
+    ]
+    names = dict.fromkeys(name for _, data in pieces for name in data)
+    joined = {name: [part for _, data in pieces for part in data[name]] for name in names}
+    return [block for blocks, _ in pieces for block in blocks], joined
+
+
+meshio.vtu._vtu._organize_cells = _cells_of_all_pieces
 
 
 class _EndGuard:
@@ -77,6 +92,10 @@ def _call_reader(path: Path, name: str) -> meshio.Mesh:
     if name == "STL" and not _is_binary_stl(path):  # meshio stumbles over blank lines
         lines = filter(bytes.strip, path.read_bytes().lower().splitlines()[1:])
         return meshio.stl._stl._read_ascii(lines)
+    if name == "Nastran":  # Gmsh writes the bulk data alone, without the line that opens them
+        bulk = path.read_bytes().split(b"BEGIN BULK", 1)[-1]
+        opened = io.BytesIO(b"BEGIN BULK\n" + bulk)
+        return reader(_Text(opened, encoding="utf-8", errors="replace"))
     if name in _BYTE_STREAMS:
         with _Bytes(io.FileIO(str(path))) as stream:
             return meshio.vtk._main.read_buffer(stream) if name == "VTK" else reader(stream)
@@ -94,8 +113,6 @@ def _is_binary_stl(path: Path) -> bool:
 def _refuse_misread(path: Path, name: str) -> None:
     """Stop at the files that meshio would read in part without saying so."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if name == "VTU" and content.find(b"<Piece ") != content.rfind(b"<Piece "):
-            raise ValueError("it has several pieces. Join them, as with ParaView's Merge Blocks.")
         if name == "STL" and not (_is_binary_stl(path) or b"endsolid" in content[-1024:].lower()):
             raise ValueError(
                 "it is cut short, or its count of triangles is wrong. Export it again."
