@@ -7,7 +7,7 @@ from torch import Tensor
 
 from meshconv.domains import Mesh
 from meshconv.domains.nodes import Nodes
-from meshconv.nn.layer import StencilLayer
+from meshconv.nn.layer import StencilLayer, clear_unused
 from meshconv.ops.stencil import Stencil
 
 # Times spacing⁻², this bounds the eigenvalues on a good mesh whose cells match the spacing.
@@ -33,11 +33,12 @@ class ChebyshevConv(StencilLayer):
 
     def forward(self, x: Tensor, domain: Mesh) -> Tensor:
         self.check(x, domain)
+        x = clear_unused(x, domain)
         weight: Tensor = self.weight
         degree = self.order
         if degree > _STORED_DEGREE:
             laplacian = domain.operator("laplacian", scaled_laplacian)
-            terms = [x, laplacian(x)]
+            terms = list(torch.broadcast_tensors(x, laplacian(x)))
             while len(terms) <= degree:
                 terms.append(2 * laplacian(terms[-1]) - terms[-2])
             x, weight, degree = torch.cat(terms, dim=1), weight.flatten(0, 1)[None], 0

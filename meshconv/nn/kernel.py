@@ -5,7 +5,7 @@ from torch import Tensor
 
 from meshconv.domains import Mesh
 from meshconv.domains.nodes import Nodes
-from meshconv.nn.layer import StencilLayer
+from meshconv.nn.layer import StencilLayer, clear_unused
 from meshconv.ops.stencil import Stencil
 
 
@@ -21,8 +21,8 @@ class KernelConv(StencilLayer):
 
     def forward(self, x: Tensor, domain: Mesh) -> Tensor:
         self.check(x, domain)
-        operator = domain.operator("kernel", _moments)
-        return operator.convolve(window_sources(x, domain), self.weight, self.bias)
+        sources = window_sources(clear_unused(x, domain), domain)
+        return domain.operator("kernel", _moments).convolve(sources, self.weight, self.bias)
 
 
 def _moments(part: Nodes) -> Stencil:

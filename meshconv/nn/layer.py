@@ -96,3 +96,12 @@ class StencilLayer(MeshLayer):
         fan_in = count * in_channels
         self.weight = uniform_parameter(count, in_channels, out_channels, fan_in=fan_in)
         self.bias = uniform_parameter(out_channels, fan_in=fan_in) if bias else None
+
+
+def clear_unused(x: Tensor, mesh: Mesh) -> Tensor:
+    """x with zeros at nodes in no cell, where NaN would reach the gradient of the weights.
+
+    The sparse product never reads a stack's padding, so that alone costs no pass over x.
+    """
+    used = mesh.cached("all used", lambda: all(part.weights.all() for part in mesh.parts))
+    return x if used else mesh.clear_outside(x)

@@ -9,6 +9,9 @@ from torch import Tensor, nn
 from meshconv.domains import Mesh
 from meshconv.nn.layer import MeshLayer, check_kind
 
+_OFFERED = ("edge_index", "edge_attr", "pos", "batch")
+_EDGE_WIDTHS = ("edge_dim", "in_edge_channels", "dim")
+
 
 class PyGConv(nn.Module):
     """Runs `layer(x, edge_index)` on the edges of the mesh, with the batch as one graph.
@@ -20,11 +23,17 @@ class PyGConv(nn.Module):
     def __init__(self, layer: nn.Module) -> None:
         super().__init__()
         self.layer = layer
-        self.takes = {"edge_index", "edge_attr", "pos", "batch"}
-        self.takes &= set(inspect.signature(layer.forward).parameters)
-        # Attention layers accept edge features only if they were built for them.
-        if getattr(layer, "edge_dim", 0) is None:
-            self.takes.discard("edge_attr")
+        parameters = inspect.signature(layer.forward).parameters
+        self.takes = {name: name for name in _OFFERED if name in parameters}
+        if _built_without_edge_features(layer):
+            self.takes.pop("edge_attr", None)
+        # A user's own layer may have another name for the edges.
+        for second in list(parameters.values())[1:2]:
+            required = (
+                second.kind is second.POSITIONAL_OR_KEYWORD and second.default is second.empty
+            )
+            if required and second.name not in _OFFERED and "edge_index" not in parameters:
+                self.takes[second.name] = "edge_index"
 
     def forward(self, x: Tensor, domain: Mesh) -> Tensor:
         check_kind(type(self).__name__, domain, Mesh, MeshLayer.advice)
@@ -33,10 +42,18 @@ class PyGConv(nn.Module):
         present, graph = domain.cached(key, lambda: _graph(domain, samples, x))
         rows = x.expand(samples, -1, -1).mT.flatten(0, 1)
         padded = len(present) < len(rows)
-        y = self.layer(rows[present] if padded else rows, **{k: graph[k] for k in self.takes})
+        arguments = {name: graph[offered] for name, offered in self.takes.items()}
+        y = self.layer(rows[present] if padded else rows, **arguments)
         if padded:
             y = y.new_zeros(len(rows), y.shape[1]).index_copy(0, present, y)
         return y.unflatten(0, (samples, -1)).mT
+
+
+def _built_without_edge_features(layer: nn.Module) -> bool:
+    """Layers for which edge features are optional fail on them unless built for them."""
+    if type(layer).__name__ == "GENConv":  # it keeps no record of their width
+        return not hasattr(layer, "lin_edge")
+    return any(getattr(layer, key, 1) in (None, 0) for key in _EDGE_WIDTHS)
 
 
 def _graph(mesh: Mesh, samples: int, like: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

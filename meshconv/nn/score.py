@@ -1,7 +1,5 @@
 """A network for diffusion that sees only a neighbourhood, and so models texture, not layout."""
 
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
@@ -9,7 +7,7 @@ from meshconv.domains import Domain
 from meshconv.nn.mask_channel import MaskChannelConv
 from meshconv.nn.pointwise import NormActivation, Pointwise
 from meshconv.nn.reach import layer_reach
-from meshconv.nn.unet import Conv
+from meshconv.nn.unet import Conv, with_dim
 
 _FREQUENCIES = 8
 
@@ -50,7 +48,7 @@ class LocalScoreNet(nn.Module):
             raise ValueError(
                 f"A LocalScoreNet needs a positive width and blocks, not {width} and {blocks}."
             )
-        conv = conv if dim is None else partial(conv, dim=dim)
+        conv = with_dim(conv, dim)
         self.channels, self.width, self.dim = channels, width, dim
         self.clock = nn.Sequential(nn.Linear(2 * _FREQUENCIES, width), nn.SiLU())
         self.stem = conv(channels, width)

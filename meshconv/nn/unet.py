@@ -1,5 +1,6 @@
 """One U-Net (Ronneberger et al. 2015, arXiv:1505.04597) for every domain and convolution."""
 
+import inspect
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
@@ -14,6 +15,17 @@ from meshconv.nn.pointwise import NormActivation, Pointwise
 
 Conv = Callable[..., nn.Module]
 D = TypeVar("D", bound=Domain)
+
+
+def with_dim(conv: Conv, dim: int | None) -> Conv:
+    """`conv` with `dim` filled in, if it takes one."""
+    if dim is None:
+        return conv
+    try:
+        inspect.signature(conv).bind_partial(1, 1, dim=dim)
+    except TypeError:
+        return conv
+    return partial(conv, dim=dim)
 
 
 class Block(nn.Module):
@@ -35,7 +47,7 @@ class Block(nn.Module):
 class UNet(nn.Module):
     """A U-Net on the levels of `domain.coarsen()`, called as `net(x, domain)`.
 
-    `conv(in_channels, out_channels)` makes its layers; `dim`, if given, is passed on to it. There
+    `conv(in_channels, out_channels)` makes its layers, and is given `dim` too if it takes it. There
     are `width` channels on the finest of the `levels`, and twice as many on each one above. Values
     outside the domain are ignored, and the result is zero there.
     """
@@ -52,7 +64,7 @@ class UNet(nn.Module):
         super().__init__()
         if min(width, levels) < 1:
             raise ValueError(f"A UNet needs a positive width and levels, not {width} and {levels}.")
-        conv = conv if dim is None else partial(conv, dim=dim)
+        conv = with_dim(conv, dim)
         self.in_channels = in_channels
         widths = [width * 2**level for level in range(levels)]
         self.down = nn.ModuleList(Block(a, b, conv) for a, b in pairwise([in_channels, *widths]))

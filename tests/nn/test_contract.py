@@ -319,3 +319,30 @@ def test_inpainting_is_the_partial_convolution_inside_the_mask(name):
     growing.load_state_dict(fixed.state_dict())
     x = with_nan_outside(random_field(domain), domain)
     assert_close(domain.clear_outside(growing(x, domain.mask)[0]), fixed(x, domain))
+
+
+@pytest.mark.parametrize("layer", ["kernel", "chebyshev", "chebyshev 4", "message"])
+def test_nan_at_an_unused_node_reaches_no_gradient(layer):
+    whole = mc.Mesh.from_outline(examples.BOX, 0.3)
+    mesh = mc.Mesh(np.vstack([whole.points, [9, 9]]), whole.cells, 0.3)
+    conv, x = single(layer, mesh), random_field(mesh).float()
+    gradients = [
+        torch.autograd.grad(domain.mean(conv(field, domain)).sum(), conv.parameters())
+        for field, domain in ((x[..., :-1], whole), (with_nan_outside(x, mesh), mesh))
+    ]
+    assert_close(*gradients)
+
+
+@each_stack
+def test_one_field_serves_a_whole_stack(layer, name):
+    domain = examples.domain(name)
+    conv, x = single(layer, domain), random_field(domain)[:1]
+    assert_close(conv(x, domain), conv(x.expand(domain.batch, *x.shape[1:]), domain))
+
+
+@pytest.mark.parametrize("conv", [mc.KernelConv, lambda a, b: mc.KernelConv(a, b, dim=3)])
+def test_networks_pass_dim_only_to_a_conv_that_takes_it(conv):
+    mesh = examples.domain("tetrahedra")
+    x = random_field(mesh).float()
+    assert mc.UNet(2, 2, conv=conv, width=4, levels=1, dim=3)(x, mesh).shape == x.shape
+    assert mc.LocalScoreNet(2, conv=conv, width=4, blocks=1, dim=3)(x, 0.5, mesh).shape == x.shape

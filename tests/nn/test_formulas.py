@@ -6,7 +6,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import eigh
 from torch.testing import assert_close
-from torch_geometric.nn import GCNConv
+from torch_geometric.nn import CGConv, GATConv, GCNConv, GENConv, GeneralConv, MessagePassing
 
 import meshconv as mc
 from tests import examples
@@ -77,6 +77,27 @@ def test_graph_conv_and_the_wrapper_equal_gcn_conv(name):
     expected = theirs(x.mT, edge_index(mesh)).mT
     assert_close(ours(x, mesh), expected, atol=1e-13, rtol=0)
     assert_close(mc.PyGConv(theirs)(x, mesh), expected, atol=1e-13, rtol=0)
+
+
+class NeighbourSum(MessagePassing):
+    def forward(self, features, edges):
+        return self.propagate(edges, x=features)
+
+
+@pytest.mark.parametrize(
+    ("kind", "channels"),
+    [
+        (GATConv, (2, 3)),
+        (GENConv, (2, 3)),
+        (GeneralConv, (2, 3)),
+        (CGConv, [2]),
+        (NeighbourSum, []),
+    ],
+)
+def test_the_wrapper_gives_a_plain_layer_the_edges_alone(kind, channels):
+    mesh = examples.domain("mesh with hole")
+    layer, x = kind(*channels).double(), random_field(mesh)[:1]
+    assert_close(mc.PyGConv(layer)(x, mesh)[0], layer(x[0].T, edge_index(mesh)).T)
 
 
 @pytest.mark.parametrize("order", [0, 1, 2, 5])
