@@ -39,8 +39,8 @@ def iou(
 ) -> Tensor:
     """Intersection over union, averaged over the `classes` that occur in either field.
 
-    Both hold class indices, or scores per class of which the greatest wins. A single channel is a
-    probability if it lies in [0, 1], and a logit otherwise.
+    Both hold class indices, or scores per class of which the greatest wins. A single channel holds
+    indices if it has whole numbers from 0 up, else a probability within [0, 1], else a logit.
     """
     guess, truth = _labels(prediction, domain), _labels(target, domain)
     chosen = range(int(max(guess.max(), truth.max())) + 1) if classes is None else classes
@@ -89,6 +89,8 @@ def _labels(x: Tensor, domain: Domain) -> Tensor:
         return widen(field).argmax(1, keepdim=True)
     if not field.is_floating_point() or field.ndim > x.ndim:
         return field.round().long() if field.is_floating_point() else field.long()
+    if field.min() >= 0 and field.equal(field.round()):
+        return field.long()
     return (field > (0.5 if field.min() >= 0 and field.max() <= 1 else 0)).long()
 
 

@@ -82,3 +82,9 @@ def test_targets_that_do_not_fit_are_refused():
         mc.cross_entropy(logits, torch.full((2, *domain.shape), 3), domain)
     with pytest.raises(ValueError, match="channels"):
         mc.relative_l2(logits, logits[:, :2], domain)
+
+
+def test_iou_takes_class_indices_in_a_floating_point_field():
+    domain = examples.domain("graded mesh")
+    scores = random_field(domain, 3)
+    assert mc.iou(scores, scores.argmax(1, keepdim=True).float(), domain) == 1
