@@ -105,6 +105,29 @@ def test_the_pieces_of_a_vtu_file_are_joined(tmp_path):
     assert mesh.cell_data["rank"].tolist() == [7, 8]
 
 
+def test_su2_boundaries_keep_their_names(tmp_path):
+    markers = "".join(
+        f"MARKER_TAG= {name}\nMARKER_ELEMS= 1\n3 {k} {k + 1}\n"
+        for k, name in enumerate(["electrode_1", "7", "wall"])
+    )
+    (tmp_path / "a.su2").write_text(
+        f"NDIME= 2\nNELEM= 2\n5 0 1 2\n5 0 2 3\nNPOIN= 4\n{SQUARE}NMARK= 3\n{markers}"
+    )
+    np.testing.assert_equal(
+        mc.read_mesh(tmp_path / "a.su2").boundaries,
+        {"electrode_1": [[0, 1]], "7": [[1, 2]], "wall": [[2, 3]]},
+    )
+
+
+def test_abaqus_parts_do_not_take_each_others_nodes(tmp_path):
+    part = "*Node\n1, 0, 0\n2, {}, 0\n3, 0, 1\n*Element, type=CPS3\n1, 1, 2, 3\n*Node Output\nU\n"
+    (tmp_path / "a.inp").write_text(part.format(1))
+    assert mc.read_mesh(tmp_path / "a.inp").measure == pytest.approx(0.5)
+    (tmp_path / "a.inp").write_text(part.format(1) + part.format(-2))
+    with pytest.raises(ValueError, match=r"a\.inp: .*several \*Node blocks"):
+        mc.read_mesh(tmp_path / "a.inp")
+
+
 def test_stl_with_blank_lines_and_capitals(tmp_path):
     path = write_sample(tmp_path, "text.STL")
     path.write_text(path.read_text().upper().replace("ENDFACET", "ENDFACET\n") + "\n\n")

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import mmap
+import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -80,6 +81,8 @@ def read(path: Path, name: str) -> RawMesh:
         mesh = _call_reader(path, name)
         if "cannot handle" in printed.getvalue() or "VTU file corrupt" in printed.getvalue():
             raise ValueError(printed.getvalue().removeprefix("Warning:"))
+        if name == "SU2":
+            mesh.field_data = _su2_markers(path, mesh.points.shape[1] - 1)
         raw = from_meshio(mesh)
         if name == "VTU":
             vtu.restore(raw, mesh.field_data)
@@ -105,6 +108,15 @@ def _call_reader(path: Path, name: str) -> meshio.Mesh:
     return reader(str(path))
 
 
+def _su2_markers(path: Path, dimension: int) -> dict[str, tuple[int, int]]:
+    """The names of the boundaries, which meshio replaces by counting on from the last number."""
+    markers, tag = {}, 0
+    for name in re.findall(r"(?m)^\s*MARKER_TAG\s*=(.*)", path.read_text("utf-8", "replace")):
+        tag = int(name) if name.strip().isdecimal() else tag + 1
+        markers[name.strip()] = tag, dimension
+    return markers
+
+
 def _is_binary_stl(path: Path) -> bool:
     with path.open("rb") as file:
         return path.stat().st_size == 84 + 50 * int.from_bytes(file.read(84)[80:], "little")
@@ -113,6 +125,8 @@ def _is_binary_stl(path: Path) -> bool:
 def _refuse_misread(path: Path, name: str) -> None:
     """Stop at the files that meshio would read in part without saying so."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        if name == "Abaqus" and len(re.findall(rb"(?im)^\*node\s*(?:,|$)", content)) > 1:
+            raise ValueError("it has several *Node blocks. Export one part, or merge the parts.")
         if name == "STL" and not (_is_binary_stl(path) or b"endsolid" in content[-1024:].lower()):
             raise ValueError(
                 "it is cut short, or its count of triangles is wrong. Export it again."
