@@ -3,13 +3,17 @@ PYTHON ?= python3
 BIN = .venv/bin
 READY = .venv/.ready
 
-.PHONY: compare test lint benchmark install
+.PHONY: compare test test-manual lint benchmark install
 
 compare: $(READY)
 	$(BIN)/meshconv compare --out out $(ARGS)
 
 test: lint
-	$(BIN)/pytest -q -n 2 $(ARGS)
+	$(BIN)/pytest -q -n 2 --ignore tests/manual $(ARGS)
+
+# Runs every code block and example, then the commands from a wheel installed outside the checkout.
+test-manual: $(READY)
+	$(BIN)/pytest -q -n 2 tests/manual
 
 lint: $(READY)
 	$(BIN)/ruff check

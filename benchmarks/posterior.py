@@ -3,13 +3,15 @@
     python -m benchmarks.posterior [PRIOR]
 
 The linear image gets the regularisation, and in a second figure also the factor, that is best on
-the test cases themselves. An interval is the mean ± 1.645 std, from 16 samples.
+the test cases themselves. A third also sets it to zero near the wall, where no organ lies.
+An interval is the mean ± 1.645 std, from 16 samples.
 """
 
 import argparse
 import time
 from dataclasses import replace
 from functools import partial
+from itertools import product, starmap
 
 import numpy as np
 
@@ -17,6 +19,7 @@ from meshconv import Grid
 from meshconv.eit import simulate
 from meshconv.eit.posterior import Posterior, spread
 from meshconv.eit.textured import TEXTURED, load_prior, textured_phantom
+from meshconv.study.scoring import depths
 
 SAMPLES = 16
 REGULARISATIONS = np.geomspace(1e-3, 1e3, 19)
@@ -24,7 +27,7 @@ FAINT = replace(TEXTURED, phantom=partial(textured_phantom, strength=0.1), drift
 
 
 def measure(prior=None, outlines=10, cases=3, family=TEXTURED, seed=31415) -> dict[str, float]:
-    prior, rows, images, truths = load_prior(prior), [], [], []
+    prior, rows, images, truths, walls = load_prior(prior), [], [], [], []
     for number in range(outlines):
         rng = np.random.default_rng([seed, number])
         simulated = simulate(family.setup(rng), family, cases, rng)
@@ -49,9 +52,11 @@ def measure(prior=None, outlines=10, cases=3, family=TEXTURED, seed=31415) -> di
             })  # fmt: skip
             images.append(linear[case])
             truths.append(truth)
+            walls.append(depths(points, simulated.setup.outline).numpy())
 
-    def linear_error(factor: float) -> float:
-        pairs = zip(images, truths, strict=True)
+    def linear_error(factor: float, margin: float = 0) -> float:
+        cleared = (image * (wall >= margin) for image, wall in zip(images, walls, strict=True))
+        pairs = zip(cleared, truths, strict=True)
         errors = [np.linalg.norm(factor * x - t, axis=1) / np.linalg.norm(t) for x, t in pairs]
         return np.mean(errors, axis=0).min()
 
@@ -59,6 +64,8 @@ def measure(prior=None, outlines=10, cases=3, family=TEXTURED, seed=31415) -> di
     found["linear error"] = linear_error(1)
     found["rescaled linear error"] = min(map(linear_error, np.linspace(0.7, 1.5, 17)))
     found["less error than that"] = 1 - found["posterior error"] / found["rescaled linear error"]
+    settings = product(np.linspace(0.7, 1.5, 9), (0.02, 0.04, 0.06, 0.08))
+    found["with the wall cleared"] = min(starmap(linear_error, settings))
     return found
 
 

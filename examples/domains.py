@@ -33,7 +33,7 @@ for kind, row in zip((mc.Grid, mc.Mesh, mc.ConformalDisk), figure.subplots(3, 4)
     logits = torch.cat([~ring, ring], 1) * 2.5 + torch.randn(2, *domain.shape, generator=generator)
     for ax, (name, output) in zip(row, outputs.items(), strict=True):
         artist = mc.plot(output(logits, domain)[:, 1:], domain, ax, vmin=0, vmax=1)
-        ax.set_title(f"{kind.__name__}: {name}")
+        ax.set_title(f"{kind.__name__}: {name}", fontsize=9)
         ax.set_axis_off()
 figure.colorbar(artist, ax=figure.axes, label="probability", shrink=0.5)
 figure.savefig(arguments.out, dpi=90)

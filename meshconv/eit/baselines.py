@@ -94,6 +94,5 @@ class Linear(Approach):
                 guesses = (top_class(thresholded(image, *cut)) for image in images)
                 found = [mean_iou(a, b, 3) for a, b in zip(guesses, labels, strict=True)]
                 overlaps[image_of, *cut] = torch.cat(found).mean()
-        return Tuning(
-            *min(errors, key=errors.__getitem__), *max(overlaps, key=overlaps.__getitem__)
-        )
+        image_of, gain = min(errors, key=errors.__getitem__)
+        return Tuning(image_of, gain, *max(overlaps, key=overlaps.__getitem__))

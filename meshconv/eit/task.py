@@ -65,7 +65,7 @@ def imaging_task(
     """
     sizes = SIZES[sizes] if isinstance(sizes, str) else sizes
     families, files = read_shapes(shapes)
-    folder = None if measured is None else read_ktc_folder(measured)
+    folder = None if measured is None else read_ktc_folder(Path(measured))
     tests = sizes.test_cases
 
     def generated(role: str, shapes: int, count: int) -> list[Job]:
@@ -87,8 +87,9 @@ def imaging_task(
             Job(family, tests, (seed, number), replace(setup, regions=shape.regions))
         )
     if folder is not None:
-        tank = Job("tank", 2 * tests, (seed, 0, 1), read_setup("ktc2023"), folder.reference)
-        linearization = linearize(tank.setup, folder.reference)
+        device = read_setup("ktc2023")
+        tank = Job("tank", 2 * tests, (seed, 0, 1), device, folder.reference)
+        linearization = linearize(device, folder.reference)
         copies = max(1, round(sizes.train_shapes * _MEASURED_SHARE / (1 - _MEASURED_SHARE)))
         count = sizes.train_cases + tests
         plan["train"] += [replace(tank, count=count, seed=(seed, n, 2)) for n in range(copies)]

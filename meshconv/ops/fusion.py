@@ -32,7 +32,7 @@ def allocate(like: Tensor, *shape: int) -> Tensor:
         return like.new_empty(shape)
     storage = np.empty(size + 64, np.uint8)
     whole = torch.from_numpy(storage[-storage.ctypes.data % 64 :][:size]).untyped_storage()
-    return like.new_empty(0).set_(whole, 0, shape)
+    return like.new_empty(0).set_(whole, 0, shape, ())
 
 
 def allocate_field(like: Tensor) -> Tensor:

@@ -1,8 +1,5 @@
 """The CPU kernel of the separable blur. Each row passes through all axes while it is in cache."""
 
-# numba has its own rules for types, which mypy does not know.
-# mypy: disable-error-code="arg-type, call-arg, var-annotated"
-
 from typing import Any
 
 import numpy as np

@@ -25,7 +25,7 @@ def thread_count(size: int) -> int:
 
 @lru_cache(maxsize=1)
 def _start_threads(threads: int, caller: int) -> None:
-    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
+    numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
     # numba shares torch's OpenMP runtime, and on starting sets it to all the cores.
     torch.set_num_threads(threads)
 

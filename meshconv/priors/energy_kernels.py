@@ -1,8 +1,5 @@
 """The energy of mended probabilities v, from the scores of the iterate u that they came from."""
 
-# numba has its own rules for types, which mypy does not know.
-# mypy: disable-error-code="arg-type"
-
 import numpy as np
 from numba import njit, prange
 

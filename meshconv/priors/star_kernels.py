@@ -1,8 +1,5 @@
 """One pass over the star classes. A sample has a forest and a row of corrections for each."""
 
-# numba has its own rules for types, which mypy does not know.
-# mypy: disable-error-code="arg-type"
-
 import numpy as np
 from numba import njit, prange
 

@@ -36,7 +36,7 @@ def gallery(
     axes = figure.subplots(len(rows), len(outputs) + 1, squeeze=False)
     figure.subplots_adjust(0.005, 0.01, 1 - 1.7 / size[0], 1 - 0.28 / size[1], 0.04, 0.06)
     for (case, what), row in zip(rows, axes, strict=True):
-        panels = {"truth": (truths[what][case, :1].float(), fine)}
+        panels: dict[str, tuple[Tensor, Domain]] = {"truth": (truths[what][case, :1].float(), fine)}
         for name, (output, domain) in outputs.items():
             field = output[case, :1] if what == "target" else output[case, split:].argmax(0)[None]
             panels[name] = (torch.tensor(field).float(), domain)

@@ -33,7 +33,7 @@ def write_report(
     _write(folder / "results.json", json.dumps(asdict(results), indent=1, allow_nan=False))
     _write(folder / "results.csv", _as_csv([*results.rows, *results.priors]))
 
-    pictures = []
+    pictures: list[tuple[str, str]] = []
     firsts = [next(t for t in trials if t.approach == approach.name) for approach in approaches]
     for key in firsts[0].pictures:
         test, number = key.rsplit("/", 1)

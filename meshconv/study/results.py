@@ -78,7 +78,10 @@ def summarise(bench: Bench, trials: Sequence[Trial]) -> Results:
     return Results(
         task.name,
         _finding(tables["rows"], differences, bench.settings.seeds),
-        *(tables[name] for name in ("rows", "priors", "floors", "families")),
+        rows=tables["rows"],
+        priors=tables["priors"],
+        floors=tables["floors"],
+        families=tables["families"],
         differences=differences,
         trials=[{"approach": t.approach, "seed": t.seed, **t.facts} for t in trials],
         settings=settings,

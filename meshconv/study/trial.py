@@ -129,7 +129,7 @@ def _constraints(logits: Tensor, truth: Tensor, domain: Domain) -> dict[str, dic
 
 
 def _tune_strength(bench: Bench, approach: Approach, predict: Predictor) -> float:
-    found = defaultdict(list)
+    found: dict[float, list[float]] = defaultdict(list)
     for cases in bench.task.validation:
         domain = bench.domain(cases, approach.kind).to(bench.device)
         output, split = predict(cases, domain), bench.task.target_channels
