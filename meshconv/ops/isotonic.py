@@ -1,5 +1,8 @@
 """Weighted isotonic regression on forests: the nearest values that never rise away from a root."""
 
+# numba has its own rules for types, which mypy does not know.
+# mypy: disable-error-code="assignment"
+
 from typing import NamedTuple
 
 import numpy as np

@@ -6,6 +6,9 @@ a wedge, each site's parent is the one before it by distance, so its ancestors a
 line its own ray.
 """
 
+# numba has its own rules for types, which mypy does not know.
+# mypy: disable-error-code="arg-type, assignment"
+
 import numpy as np
 from numba import njit, prange
 
