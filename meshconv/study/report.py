@@ -35,15 +35,16 @@ def write_report(
 
     pictures: list[tuple[str, str]] = []
     firsts = [next(t for t in trials if t.approach == approach.name) for approach in approaches]
-    for key in firsts[0].pictures:
-        test, number = key.rsplit("/", 1)
-        cases = bench.task.tests[test][int(number)]
+    tests = bench.task.tests
+    shown = [(t, n, cases) for t in tests for n, cases in enumerate(tests[t]) if cases.pictured]
+    for test, number, cases in shown:
+        key = f"{test}/{number}"
         outputs = {
             approach.name: (trial.pictures[key], bench.domain(cases, approach.kind))
             for approach, trial in zip(approaches, firsts, strict=True)
         }
         per_case = (cases.target is not None) + (cases.labels is not None)
-        count = _ROWS // per_case if int(number) < _MANY_SHAPES else 1
+        count = _ROWS // per_case if number < _MANY_SHAPES else 1
         figure = figures.gallery(bench, cases, outputs, count)
         pictures.append((cases.name, _saved(figure, folder, f"shape-{len(pictures) + 1}")))
 
