@@ -114,7 +114,7 @@ class Domain(ABC, Generic[P]):
     @property
     def coordinates(self) -> Tensor:
         """Physical positions in x, y, z order, (1 or batch, dim, *shape)."""
-        return self.field("coordinates", lambda part: part.positions + part.centre)
+        return self.field("coordinates", lambda part: part.sites)
 
     @property
     def weights(self) -> Tensor:

@@ -48,6 +48,11 @@ class Part(ABC):
         """(sites, dim)."""
 
     @property
+    def sites(self) -> np.ndarray:
+        """The positions in physical coordinates, (sites, dim), with those outside too."""
+        return self.positions + self.centre
+
+    @property
     def rank(self) -> int:
         """The dimension of the domain itself: 2 for a surface in space."""
         return len(self.centre)

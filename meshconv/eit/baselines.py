@@ -57,7 +57,7 @@ class Linear(Approach):
 
     def image(self, cases: Cases, domain: Domain, weight: float, margin: float) -> Tensor:
         part = domain.parts[0]
-        points = part.positions + part.centre
+        points = part.sites
         kept = part.cached("depths", lambda: depths(points, cases.outline)) >= margin
         return cases.origin.linear(points, weight) * kept
 

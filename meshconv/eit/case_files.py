@@ -70,7 +70,7 @@ def _picture(path: Path, cases: Cases) -> None:
 
     setup = cases.setup
     grid = Grid.from_outline(setup.outline, spacing=np.sqrt(setup.outline.area) / 160)
-    sites = grid.parts[0].positions + grid.parts[0].centre
+    sites = grid.parts[0].sites
     change = cases.truth(sites)[0].reshape(-1, *grid.shape)
     limit = float(change.abs().max()) or 1.0
     columns, rows = min(len(cases), 4), -(-len(cases) // 4)

@@ -33,7 +33,7 @@ class Canvas:
         self.grid = Grid.from_outline(self.outline, 1.0)
         part = self.grid.parts[0]
         self.sites = np.flatnonzero(part.weights)
-        self.points = part.positions[self.sites] + part.centre
+        self.points = part.sites[self.sites]
 
     def front(self, rng: np.random.Generator) -> float:
         """In degrees: either way along the body's short axis, and any way if it is round."""

@@ -53,11 +53,6 @@ def _kept(inverse: Inverse) -> np.ndarray:
     return inverse.strengths > 0.02 * WEIGHTS[-1]
 
 
-def sites_of(domain: Domain) -> np.ndarray:
-    """(sites, 2), with those outside the domain too."""
-    return domain.parts[0].positions + domain.parts[0].centre
-
-
 def features(
     spectra: Tensor, view: View, basis: Tensor, domain: Domain, chest: bool
 ) -> tuple[Tensor, Tensor]:

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from meshconv.domains import Domain
 from meshconv.eit.campaign import Job, fingerprint, run_job
-from meshconv.eit.features import View, features, sites_of, spectra_of
+from meshconv.eit.features import View, features, spectra_of
 from meshconv.eit.flaws import electrode_fault
 from meshconv.eit.linearization import Linearization
 from meshconv.eit.model import Architecture
@@ -112,7 +112,7 @@ def _condensed(
 ) -> dict[str, Tensor]:
     linearization, pose = cases.linearization, Pose(cases.setup)
     domain = architecture.domain(pose.outline)
-    basis = torch.from_numpy(linearization.basis(pose.to_body(sites_of(domain)), np.float32))
+    basis = torch.from_numpy(linearization.basis(pose.to_body(domain.parts[0].sites), np.float32))
     tensors = _truth(cases, pose, domain) | {
         "outline": torch.tensor(np.frombuffer(pose.outline.wkb, np.uint8)),
         "chest": torch.tensor(bool(cases.setup.landmarks)),
@@ -134,7 +134,7 @@ def _condensed(
 def _truth(cases: Cases, pose: Pose, domain: Domain) -> dict[str, Tensor]:
     """Means over each site's cell, which place an edge more finely than the sites are spaced."""
     offsets = domain.spacing * np.column_stack([_CELL.real, _CELL.imag])
-    points = pose.to_body(offsets[:, None] + sites_of(domain)).reshape(-1, 2)
+    points = pose.to_body(offsets[:, None] + domain.parts[0].sites).reshape(-1, 2)
     means, shares = [], []
     for phantom in cases.phantoms:
         change = phantom.at(points)[1].reshape(len(_CELL), -1)

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from meshconv.domains import Domain, Mesh
-from meshconv.eit.features import CHANNELS, View, features, sites_of, spectra_of
+from meshconv.eit.features import CHANNELS, View, features, spectra_of
 from meshconv.eit.inverse import Inverse
 from meshconv.eit.linearization import Linearization
 from meshconv.eit.pose import Pose
@@ -118,7 +118,7 @@ class Imager:
             self._to_nodes = posed.sampler(mesh.points)
         self.domain = Mesh(pose.to_body(mesh.points), mesh.cells, pose.radius * mesh.spacing)
         self._basis = torch.from_numpy(
-            linearization.basis(pose.to_body(sites_of(posed)), np.float32)
+            linearization.basis(pose.to_body(posed.parts[0].sites), np.float32)
         )
         self._networks = _turned_copies(model.network, turns)
         self._latest: tuple[Inverse, View] | None = None

@@ -61,7 +61,7 @@ class Posterior:
     def moments(self, frame: ArrayLike, domain: Domain, count: int = 16) -> np.ndarray:
         """The mean and the `spread` of the samples, (2, *domain.shape)."""
         part = domain.parts[0]
-        samples = self.samples(frame, part.positions + part.centre, count)
+        samples = self.samples(frame, part.sites, count)
         return torch.stack([samples.mean(0), spread(samples)]).view(2, *domain.shape).numpy()
 
     def at(self, fields: Tensor, points: ArrayLike) -> Tensor:

@@ -34,7 +34,7 @@ def summarise(result: Reconstruction) -> Summary:
     weights = np.ravel(part.weights)
     regions = {"whole": weights}
     if (left := result.setup.landmarks.get("left")) is not None:
-        on_left = (part.positions + part.centre - result.setup.mesh.parts[0].centre) @ left > 0
+        on_left = (part.sites - result.setup.mesh.parts[0].centre) @ left > 0
         regions |= {"left": weights * on_left, "right": weights * ~on_left}
     shares = np.stack([region / region.sum() for region in regions.values()], axis=1)
     means, powers = np.empty((count, len(regions))), np.empty(count)

@@ -86,7 +86,7 @@ def _example(rng: np.random.Generator) -> Example:
     view = str(rng.choice(["feet", "head"]))
     setup = Setup.from_outline(outline, 4, cell_size=0.5, front=90 + angle, view=view)
     grid = Grid.from_outline(outline, np.sqrt(outline.area) / PIXELS_ACROSS)
-    points = grid.parts[0].positions + grid.parts[0].centre
+    points = grid.parts[0].sites
     changes = [textured_phantom(setup, rng).at(points)[1] for _ in range(_CHESTS_PER_OUTLINE)]
     x = torch.tensor(np.array(changes), dtype=torch.float32).view(-1, 1, *grid.shape)
     # A frame's strength is estimated from its data, and is never known exactly.

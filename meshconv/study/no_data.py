@@ -33,7 +33,7 @@ class NoData(Approach):
         def predict(cases: Cases, domain: Domain) -> Tensor:
             part = domain.parts[0]
             low, high = np.reshape(cases.outline.bounds, (2, 2))
-            places = (part.positions + part.centre - low) / (high - low) * (_SIDE - 1)
+            places = (part.sites - low) / (high - low) * (_SIDE - 1)
             guess = box.sample(means[cases.family], places.clip(0, _SIDE - 1))
             guess[:, split : split + 1] = thresholds[cases.family]  # The score of the background.
             return guess.expand(len(cases), -1, -1)
@@ -59,7 +59,7 @@ def _mean_truth(groups: Sequence[Cases], classes: int) -> Tensor:
     import shapely
 
     unit = Grid(np.ones((_SIDE, _SIDE))).parts[0]
-    places = (unit.positions + unit.centre) / (_SIDE - 1)
+    places = unit.sites / (_SIDE - 1)
     sums: Tensor | float = 0.0
     weights: Tensor | float = 0.0
     for cases in groups:

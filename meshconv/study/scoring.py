@@ -26,7 +26,7 @@ class Scorer:
         self.cases, self.fine, self._split = cases, fine, task.target_channels
         self._classes = len(task.classes)
         part = fine.parts[0]
-        self._points = (part.positions + part.centre)[part.weights > 0]
+        self._points = part.sites[part.weights > 0]
         self.target = None if cases.target is None else cases.at("target", self._points)
         self.labels = None if cases.labels is None else cases.at("labels", self._points)[:, 0]
         self._truths: dict[Domain, Tensor] = {}

@@ -85,7 +85,7 @@ class Cases:
         """The same as a field on a domain of this shape."""
         part = domain.parts[0]
         inside = np.flatnonzero(part.weights)
-        values = self.at(what, part.positions[inside] + part.centre).mT
+        values = self.at(what, part.sites[inside]).mT
         padded = values.new_zeros(len(values), len(part.weights), values.shape[2])
         return padded.index_copy_(1, torch.from_numpy(inside), values).mT.unflatten(2, part.shape)
 

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from meshconv import eit
 from meshconv.domains import Mesh
-from meshconv.eit.features import SIZE, WEIGHTS, View, features, sites_of, spectra_of
+from meshconv.eit.features import SIZE, WEIGHTS, View, features, spectra_of
 from meshconv.eit.linearization import KNEE
 from meshconv.eit.model import Architecture, Model, load_model
 from meshconv.io.models import read_tensors, write_tensors
@@ -92,7 +92,7 @@ def test_features_are_the_linear_images_and_weak_ones_are_amplified(cases):
     linearization, domain = cases.linearization, Mesh.from_outline(cases.setup.outline, 0.3)
     changes = linearization.changes(cases.data[:1]) * [[10], [0.02], [0.01]]
     inverse = linearization.inverse(np.isfinite(changes[0]))
-    basis = torch.tensor(linearization.basis(sites_of(domain))).float()
+    basis = torch.tensor(linearization.basis(domain.parts[0].sites)).float()
     view = View.of(linearization, inverse, basis)
     inputs, gain = features(spectra_of(changes, inverse), view, basis, domain, False)
     linear = 10 * linearization.linear(cases.data[:1], domain.points, WEIGHTS[1])[0]
