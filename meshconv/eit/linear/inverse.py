@@ -42,7 +42,7 @@ class Inverse:
         kept = strengths > 1e-11 * strengths[-1]
         unit = _weight_for(strengths[kept], min(FREEDOM, kept.sum() / 3)) / STRONG
         self.present, self.modes, self.strengths = present, modes[:, kept], strengths[kept] / unit
-        self.unit, self.drifts = float(unit), drifts
+        self.noise, self.unit, self.drifts = noise, float(unit), drifts
         self.analysis = noise.whiten(whitened @ self.modes, present, transpose=True).T / unit
 
 

@@ -15,7 +15,7 @@ from meshconv.eit.devices.setup import Setup
 from meshconv.eit.linear.basis import Basis
 from meshconv.eit.linear.diagnosis import check_data, check_reference
 from meshconv.eit.linear.inverse import Inverse
-from meshconv.eit.linear.noise import estimate_noise
+from meshconv.eit.linear.noise import estimate_noise, is_steady
 from meshconv.eit.physics.calibration import (
     common_phase,
     fit_reference,
@@ -70,6 +70,7 @@ class Linearization:
         self._signs = np.where(agreement < 0, -1, 1)
         signed = self.signed_reference = self._signs * measured
         self.noise = estimate_noise(setup.protocol, signed)
+        self._steady_noise = self.noise.steady()
         self.basis = Basis(setup)
         self._gains = np.nan_to_num(gains(signed, modelled))[:, None] if setup.relative else 1.0
         sensitivity = self._gains * self._sensitivity(forward)
@@ -122,9 +123,17 @@ class Linearization:
         return self._gains * fit.conductivity * forward.jacobian(uniform).numpy()
 
     def inverses(self, changes: np.ndarray) -> Iterator[tuple[list[int] | slice, Inverse]]:
-        """The frames that lack the same values, with the inverse that does without those."""
+        """The frames that lack the same values and have the same noise, with their inverse."""
         for frames, present in _by_missing_values(changes):
-            yield frames, self.inverse(present)
+            steady = np.zeros(1, bool)
+            if self.noise.source == "redundancy":
+                steady = is_steady(self.setup.protocol, self.signed_reference, changes[frames])
+            if steady.all() or not steady.any():
+                yield frames, self.inverse(present, steady[0])
+                continue
+            numbers = np.arange(len(changes))[frames]
+            for kind in False, True:
+                yield numbers[steady == kind].tolist(), self.inverse(present, kind)
 
     def sight(self, inverse: Inverse, shapes: Tensor) -> Tensor:
         """The last two channels, from the inverse's modes at some points, (modes, count)."""
@@ -171,12 +180,16 @@ class Linearization:
             total += solution.jacobian(cells).numpy() @ values.T
         return conductivity * total
 
-    def inverse(self, present: np.ndarray) -> Inverse:
-        """The inverse for the values that are `present`, all of which the reference must have."""
+    def inverse(self, present: np.ndarray, steady: bool = False) -> Inverse:
+        """The inverse for the values that are `present`, all of which the reference must have.
+
+        It is for frames that share the reference's errors if they are `steady`.
+        """
+        noise = self._steady_noise if steady else self.noise
         for known in self._usual, self._latest:
-            if np.array_equal(present, known.present):
+            if known.noise is noise and np.array_equal(present, known.present):
                 return known
-        self._latest = Inverse(self._jacobian, self.setup.protocol, self.noise, present)
+        self._latest = Inverse(self._jacobian, self.setup.protocol, noise, present)
         return self._latest
 
 

@@ -17,6 +17,9 @@ PROPORTIONAL = 2e-3
 """Noise assumed on each value, as a fraction of that value."""
 FAULTY = 10
 """An electrode is discounted when its variance is this many times that of the others."""
+LEFT_OVER = 0.003
+"""The share of its variance that a steady error, such as a stray current, leaves in a change."""
+_STEADY = 0.7
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Noise:
     def deviations(self) -> np.ndarray:
         """The standard deviation of each measurement."""
         return np.sqrt(self.shared.diagonal()[self.pairs[:, 1]] + self.own)
+
+    def steady(self) -> Noise:
+        """That of a change, if both frames have the same errors and most of them cancel."""
+        return replace(self, shared=LEFT_OVER * self.shared)
 
     def sample(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """(count, measurements)."""
@@ -81,20 +88,40 @@ def default_noise(protocol: Protocol, reference: np.ndarray) -> Noise:
     return Noise(protocol.pairs, np.zeros((len(protocol.probes),) * 2), own, "default")
 
 
+def is_steady(protocol: Protocol, reference: np.ndarray, changes: np.ndarray) -> np.ndarray:
+    """Which of some changes, all lacking the same values, are free of the reference's errors.
+
+    One frame cannot tell a steady error from noise, and two can: noise is as large in their
+    difference, or larger. Without redundant patterns none is found steady.
+    """
+    residuals = _not_linear(protocol, np.vstack([changes, reference]))[0]
+    sizes = np.linalg.norm(residuals, axis=(1, 2))
+    return sizes[:-1] < _STEADY * sizes[-1]
+
+
 def _from_redundancy(protocol: Protocol, reference: np.ndarray) -> np.ndarray | None:
-    """Voltages are linear in the currents, so U − I I⁺U is noise alone."""
-    table = np.full((len(protocol.currents), len(protocol.probes)), np.nan)
-    table[tuple(protocol.pairs.T)] = reference
-    channels = np.isfinite(table).any(0)
-    patterns = np.isfinite(table[:, channels]).all(1)
-    if patterns.sum() < channels.sum() / 2:
-        return None
-    residuals = linalg.null_space(protocol.currents[patterns].T).T @ table[patterns][:, channels]
+    (residuals,), channels = _not_linear(protocol, reference[None])
     if len(residuals) < channels.sum() / 2:
         return None
     shared = np.zeros((len(channels),) * 2)
     shared[np.ix_(channels, channels)] = residuals.T @ residuals / len(residuals)
     return shared
+
+
+def _not_linear(protocol: Protocol, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Voltages are linear in the currents, so U − I I⁺U is error alone.
+
+    It is (frames, redundant patterns, channels), and comes with the mask of those channels.
+    """
+    tables = np.full((len(frames), len(protocol.currents), len(protocol.probes)), np.nan)
+    tables[:, protocol.pairs[:, 0], protocol.pairs[:, 1]] = frames
+    present = np.isfinite(tables).all(0)
+    channels = present.any(0)
+    patterns = present[:, channels].all(1)
+    tables = tables[:, patterns][:, :, channels]
+    if patterns.any():
+        tables = linalg.null_space(protocol.currents[patterns].T).T @ tables
+    return tables, channels
 
 
 def _from_reciprocity(

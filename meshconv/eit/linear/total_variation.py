@@ -69,7 +69,7 @@ class TotalVariation:
         images = np.empty((len(changes), len(mesh.points)))
         for group, inverse in linearization.inverses(changes):
             if self._latest is None or self._latest.inverse is not inverse:
-                self._latest = _Misfit(linearization, inverse, self._jacobian, self._slopes)
+                self._latest = _Misfit(inverse, self._jacobian, self._slopes)
             frames = np.arange(len(changes))[group]
             for block in np.split(frames, range(_FRAMES_AT_ONCE, len(frames), _FRAMES_AT_ONCE)):
                 images[block] = _minimise(
@@ -114,10 +114,8 @@ class _Misfit:
     One decomposition thus inverts AᵀA + ρK for every ρ, by Woodbury's identity.
     """
 
-    def __init__(
-        self, linearization: Linearization, inverse: Inverse, jacobian: np.ndarray, slopes: _Slopes
-    ) -> None:
-        self.inverse, self._noise = inverse, linearization.noise
+    def __init__(self, inverse: Inverse, jacobian: np.ndarray, slopes: _Slopes) -> None:
+        self.inverse = inverse
         whitened = self._whiten(jacobian)
         responses = slopes.solve(whitened.T)
         # Most measurements are redundant, so a pivoted Cholesky factor is thin, and quick to turn.
@@ -131,7 +129,7 @@ class _Misfit:
         return self._modes.T @ self._whiten(np.nan_to_num(changes).T)
 
     def _whiten(self, values: np.ndarray) -> np.ndarray:
-        white, drifts = self._noise.whiten(values, self.inverse.present), self.inverse.drifts
+        white, drifts = self.inverse.noise.whiten(values, self.inverse.present), self.inverse.drifts
         return (white - drifts @ (drifts.T @ white)) / np.sqrt(self.inverse.unit)
 
 
