@@ -26,7 +26,7 @@ from meshconv.study.workers import start_worker
 
 _KIND = "simulation"
 # Goes up whenever the same job would give other cases or lessons, so that caches are not reused.
-_REVISION = 2
+_REVISION = 3
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,11 +38,17 @@ def electrode_fault(
 
 
 def stray_currents(protocol: Protocol, size: float, rng: np.random.Generator) -> np.ndarray:
-    """(patterns, electrodes): what leaks at each electrode, about `size` times the drive."""
-    leaks = rng.standard_normal(protocol.currents.shape)
-    leaks *= rng.lognormal(-0.5, 0.7, protocol.electrode_count)
-    strays = size * leaks * np.abs(protocol.currents).max(1, keepdims=True)
-    strays += size * rng.standard_normal((len(strays), 1)) * protocol.currents
+    """(patterns, electrodes): what leaks at each electrode, about `size` times the drive.
+
+    Sources and sinks are each a little off too, and the surplus leaves by a few electrodes.
+    """
+    currents, count = protocol.currents, protocol.electrode_count
+    leaks = rng.standard_normal(currents.shape) * rng.lognormal(-0.5, 0.7, count)
+    leaks *= np.abs(currents).max(1, keepdims=True)
+    leaks += rng.standard_normal((len(currents), 1)) * currents
+    surplus = currents * np.where(currents > 0, *rng.standard_normal((2, count)))
+    surplus -= np.outer(surplus.sum(1), rng.dirichlet(np.full(count, 0.1)))
+    strays = size * (rng.random() * leaks + 1.5 * rng.random() * surplus)
     return strays - strays.mean(1, keepdims=True)
 
 

@@ -89,8 +89,8 @@ def simulate(
 ) -> Cases:
     """Measure `count` random bodies of a family, on a finer mesh than the set-up's.
 
-    `like` is a measured reference of this set-up. The background, contacts and noise then
-    resemble that device's, and the cases are changes from that very reference.
+    `like` is a measured reference of this set-up. The background, contacts, stray currents and
+    noise then resemble that device's, and the cases are changes from that very reference.
     """
     if isinstance(family, str):
         if family not in FAMILIES:
@@ -114,7 +114,9 @@ def simulate(
     reference = linearization.signed_reference
     changes = np.array([device.change(body, family.drift, reference) for body in phantoms])
     levels = np.array([[log_uniform(rng, *family.noise)] for _ in range(count)])
-    noise = levels * linearization.noise.sample(count, rng)
+    # A real reference's errors are mostly steady, and the stray currents already stand for those.
+    source = linearization.noise if like is None else linearization.noise.steady()
+    noise = levels * source.sample(count, rng)
     data = reference + changes * device.channel_gains(count) + noise
     return Cases(linearization, linearization.as_recorded(data), phantoms)
 
@@ -142,7 +144,7 @@ class _Device:
             self._background, contact = like.fit.conductivity, like.fit.contact_impedance
         self._contacts = self._model.contact_impedances(contact * self._scatter(0.3))
         self._currents = setup.protocol.currents
-        if distortion and not setup.relative:
+        if (distortion or like is not None) and not setup.relative:
             self._currents = self._currents + self._strays(like)
         self._empty = self._measure(np.zeros(self._model.cell_count), self._contacts)
 
