@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from meshconv.eit.linear.basis import Basis
 from meshconv.eit.linear.diagnosis import check_data, check_reference
 from meshconv.eit.linear.inverse import Inverse
 from meshconv.eit.linear.noise import estimate_noise, is_steady
+from meshconv.eit.linear.recent import Recent
 from meshconv.eit.physics.calibration import (
     common_phase,
     fit_reference,
@@ -70,13 +72,12 @@ class Linearization:
         self._signs = np.where(agreement < 0, -1, 1)
         signed = self.signed_reference = self._signs * measured
         self.noise = estimate_noise(setup.protocol, signed)
-        self._steady_noise = self.noise.steady()
         self.basis = Basis(setup)
         self._gains = np.nan_to_num(gains(signed, modelled))[:, None] if setup.relative else 1.0
-        sensitivity = self._gains * self._sensitivity(forward)
+        (sensitivity,) = self._sensitivity(forward, [None])
         self._jacobian, self._uniform = sensitivity[:, :-1], sensitivity[:, -1].copy()
-        self._usual = Inverse(self._jacobian, setup.protocol, self.noise, np.isfinite(signed))
-        self._latest = self._usual
+        self._inverses: Recent[Inverse] = Recent()
+        self.inverse(np.isfinite(signed))  # Refuses a reference with too few values.
 
     def __call__(self, data: ArrayLike, domain: Domain) -> Tensor:
         """(frames, CHANNELS, *domain.shape), float32 and zero outside the domain."""
@@ -117,10 +118,13 @@ class Linearization:
 
     def cell_jacobian(self) -> np.ndarray:
         """∂ Δv / ∂ the log conductivity of the set-up's cells, (measurements, cells)."""
-        setup, fit = self.setup, self.fit
-        forward = Forward(setup.mesh, setup.electrodes, setup.protocol, fit.contact_impedance)
-        uniform = np.full(len(setup.mesh.cells), fit.conductivity)
-        return self._gains * fit.conductivity * forward.jacobian(uniform).numpy()
+        uniform = np.full(len(self.setup.mesh.cells), self.fit.conductivity)
+        return self._gains * self.fit.conductivity * self._forward().jacobian(uniform).numpy()
+
+    def jacobians(self, tensors: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """∂ Δv / ∂ the weight of each basis function; then of it times each field of tensors."""
+        directed = self._sensitivity(self._forward(), tensors)
+        return [self._jacobian, *directed[..., :-1]]
 
     def inverses(self, changes: np.ndarray) -> Iterator[tuple[list[int] | slice, Inverse]]:
         """The frames that lack the same values and have the same noise, with their inverse."""
@@ -168,29 +172,31 @@ class Linearization:
                 images[frames, -2:, sites] = self.sight(inverse, shapes)
         return images
 
-    def _sensitivity(self, forward: Forward) -> np.ndarray:
-        """∂ voltages / ∂ the weight of each basis function, and last that of a constant."""
+    def _forward(self) -> Forward:
+        setup = self.setup
+        return Forward(setup.mesh, setup.electrodes, setup.protocol, self.fit.contact_impedance)
+
+    def _sensitivity(self, forward: Forward, tensors: Sequence[np.ndarray | None]) -> np.ndarray:
+        """∂ Δv / ∂ the weight of each basis function, and last that of a constant, per field."""
         mesh, conductivity = self.setup.mesh, self.fit.conductivity
         solution = forward.solve(np.full(len(mesh.cells), conductivity))
         centroids = mesh.points[mesh.cells].mean(1)
-        total = np.zeros((len(self.setup.protocol), len(self.basis) + 1))
+        totals = np.zeros((len(tensors), len(self.setup.protocol), len(self.basis) + 1))
         for start in range(0, len(centroids), _CELLS_AT_ONCE):
             cells = slice(start, start + _CELLS_AT_ONCE)
             values = np.pad(self.basis(centroids[cells]), [(0, 1), (0, 0)], constant_values=1)
-            total += solution.jacobian(cells).numpy() @ values.T
-        return conductivity * total
+            for total, field in zip(totals, tensors, strict=True):
+                total += solution.jacobian(cells, field).numpy() @ values.T
+        return self._gains * (conductivity * totals)
 
     def inverse(self, present: np.ndarray, steady: bool = False) -> Inverse:
         """The inverse for the values that are `present`, all of which the reference must have.
 
         It is for frames that share the reference's errors if they are `steady`.
         """
-        noise = self._steady_noise if steady else self.noise
-        for known in self._usual, self._latest:
-            if known.noise is noise and np.array_equal(present, known.present):
-                return known
-        self._latest = Inverse(self._jacobian, self.setup.protocol, noise, present)
-        return self._latest
+        noise = self.noise.steady() if steady else self.noise
+        build = partial(Inverse, self._jacobian, self.setup.protocol, noise, present)
+        return self._inverses.get((steady, present.tobytes()), build)
 
 
 def _by_missing_values(changes: np.ndarray) -> list[tuple[list[int] | slice, np.ndarray]]:

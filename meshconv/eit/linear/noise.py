@@ -94,13 +94,31 @@ def is_steady(protocol: Protocol, reference: np.ndarray, changes: np.ndarray) ->
     One frame cannot tell a steady error from noise, and two can: noise is as large in their
     difference, or larger. Without redundant patterns none is found steady.
     """
-    residuals = _not_linear(protocol, np.vstack([changes, reference]))[0]
-    sizes = np.linalg.norm(residuals, axis=(1, 2))
-    return sizes[:-1] < _STEADY * sizes[-1]
+    squares = _inconsistency(protocol, np.vstack([changes, reference]))
+    own, usual = squares[:-1], squares[-1]
+    overall = own.sum(1) < _STEADY**2 * usual.sum()
+    # One noisy electrode can hide among larger steady errors elsewhere.
+    return overall & (own <= np.maximum(usual, usual.mean())).all(1)
+
+
+def _inconsistency(protocol: Protocol, frames: np.ndarray) -> np.ndarray:
+    """The sum of squares of what is not linear in the currents, (frames, channels)."""
+    tables = _tables(protocol, frames)
+    present, squares = np.isfinite(tables).all(0), np.zeros((len(frames), len(protocol.probes)))
+    for patterns in np.unique(present[:, present.any(0)].T, axis=0):
+        channels = (present == patterns[:, None]).all(0)
+        residuals = _not_linear(protocol, patterns) @ tables[:, patterns][..., channels]
+        squares[:, channels] = (residuals**2).sum(1)
+    return squares
 
 
 def _from_redundancy(protocol: Protocol, reference: np.ndarray) -> np.ndarray | None:
-    (residuals,), channels = _not_linear(protocol, reference[None])
+    table = _tables(protocol, reference[None])[0]
+    channels = np.isfinite(table).any(0)
+    patterns = np.isfinite(table[:, channels]).all(1)
+    if patterns.sum() < channels.sum() / 2:
+        return None
+    residuals = _not_linear(protocol, patterns) @ table[patterns][:, channels]
     if len(residuals) < channels.sum() / 2:
         return None
     shared = np.zeros((len(channels),) * 2)
@@ -108,20 +126,16 @@ def _from_redundancy(protocol: Protocol, reference: np.ndarray) -> np.ndarray | 
     return shared
 
 
-def _not_linear(protocol: Protocol, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Voltages are linear in the currents, so U − I I⁺U is error alone.
+def _not_linear(protocol: Protocol, patterns: np.ndarray) -> np.ndarray:
+    """Voltages are linear in the currents, so these combinations of patterns leave error alone."""
+    return linalg.null_space(protocol.currents[patterns].T).T
 
-    It is (frames, redundant patterns, channels), and comes with the mask of those channels.
-    """
+
+def _tables(protocol: Protocol, frames: np.ndarray) -> np.ndarray:
+    """(frames, patterns, channels), with NaN for what is not measured."""
     tables = np.full((len(frames), len(protocol.currents), len(protocol.probes)), np.nan)
     tables[:, protocol.pairs[:, 0], protocol.pairs[:, 1]] = frames
-    present = np.isfinite(tables).all(0)
-    channels = present.any(0)
-    patterns = present[:, channels].all(1)
-    tables = tables[:, patterns][:, :, channels]
-    if patterns.any():
-        tables = linalg.null_space(protocol.currents[patterns].T).T @ tables
-    return tables, channels
+    return tables
 
 
 def _from_reciprocity(

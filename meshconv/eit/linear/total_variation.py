@@ -63,7 +63,8 @@ class TotalVariation:
         linearization, mesh = self._linearization, self._linearization.setup.mesh
         smooth = linearization.linear(data, mesh.points, SMOOTH)[:, None].double()
         sizes = mesh.mean(smooth.square()).sqrt().numpy()
-        changes = linearization.changes(data) / np.where(sizes > 0, sizes, 1)
+        changes = linearization.changes(data)
+        scaled = changes / np.where(sizes > 0, sizes, 1)
         costs = self._sensitivity**weighting
         costs /= np.average(costs, weights=mesh.cell_measures)
         images = np.empty((len(changes), len(mesh.points)))
@@ -73,7 +74,7 @@ class TotalVariation:
             frames = np.arange(len(changes))[group]
             for block in np.split(frames, range(_FRAMES_AT_ONCE, len(frames), _FRAMES_AT_ONCE)):
                 images[block] = _minimise(
-                    self._latest, self._slopes, changes[block], regularisation, costs, tolerance
+                    self._latest, self._slopes, scaled[block], regularisation, costs, tolerance
                 )
         return mesh.sample(torch.from_numpy(images * sizes).float()[:, None], points)[:, 0]
 

@@ -14,10 +14,14 @@ from torch import Tensor
 
 from meshconv.domains import Domain
 from meshconv.eit.linear.inverse import Inverse
-from meshconv.eit.linear.linearization import KNEE, REGULARISATIONS, Linearization, asinh
+from meshconv.eit.linear.linearization import KNEE, REGULARISATIONS, asinh
+from meshconv.eit.models.anisotropy import PARTS, Anisotropy
 
 WEIGHTS = (*REGULARISATIONS, 0.01, 0.001)
-CHANNELS = len(WEIGHTS) + 6
+_DIRECTED = [1, 3, 5]
+IMAGES = len(WEIGHTS) + (PARTS - 1) * len(_DIRECTED)
+"""The scalar part at every weight, and then each directed part at every other one."""
+CHANNELS = IMAGES + 6
 SIZE, MOST_GAIN = 0.12, 1000.0
 """Frames whose smooth image is weaker than `SIZE` are amplified to it, by at most `MOST_GAIN`."""
 _RIDGE = 1e-4
@@ -47,16 +51,16 @@ class View(NamedTuple):
     """The inverse for one set of missing values. An image is spectrum/(strengths + λ) @ modes."""
 
     modes: Tensor
-    """(modes, basis functions)."""
+    """(modes, PARTS, basis functions)."""
     strengths: Tensor
     sight: Tensor
     """(2, sites): what the electrodes can see."""
 
     @classmethod
-    def of(cls, linearization: Linearization, inverse: Inverse, basis: Tensor) -> View:
+    def of(cls, anisotropy: Anisotropy, inverse: Inverse, basis: Tensor) -> View:
         """`basis` holds the linearisation's basis functions at the sites."""
-        modes, kept = torch.from_numpy(inverse.modes.T).float(), _kept(inverse)
-        sight = linearization.sight(inverse, modes @ basis)
+        modes, kept = torch.from_numpy(anisotropy.modes(inverse)).float(), _kept(inverse)
+        sight = anisotropy.linearization.sight(inverse, modes[:, 0] @ basis)
         return cls(modes[kept], torch.from_numpy(inverse.strengths[kept]).float(), sight)
 
     def size(self, spectra: Tensor) -> Tensor:
@@ -88,9 +92,9 @@ class Features(NamedTuple):
     filters: Tensor
     """(WEIGHTS, modes)."""
     shapes: Tensor
-    """The modes on the coarse domain, (modes, sites)."""
+    """The modes on the coarse domain, (modes, PARTS, sites)."""
     responses: Tensor
-    """The spectrum that a change at each coarse site would cause, (modes, sites)."""
+    """The spectrum that a change at each coarse site would cause, (modes, PARTS, sites)."""
 
     @classmethod
     def of(cls, spectra: Tensor, view: View, bases: Bases, domain: Domain, chest: bool) -> Features:
@@ -98,24 +102,40 @@ class Features(NamedTuple):
         spectra = spectra * gain[:, None]
         filters = 1 / (KNEE * (view.strengths + torch.tensor(WEIGHTS)[:, None]))
         fields = torch.zeros(len(spectra), bases.fine.shape[1], CHANNELS).mT
-        images, sight, loudness, anatomy = fields.split([len(WEIGHTS), 2, 1, 3], dim=1)
-        images.copy_(asinh(spectra[:, None] * filters @ view.modes @ bases.fine.float()).mul_(0.5))
+        images, sight, loudness, anatomy = fields.split([IMAGES, 2, 1, 3], dim=1)
+        images.copy_(asinh(_images(spectra, filters, view.modes) @ bases.fine.float()).mul_(0.5))
         sight.copy_(view.sight)
         loudness.copy_(asinh(2 * gain.log()).view(-1, 1, 1) / 2)
         if chest:
             anatomy[:, 0], anatomy[:, 1:] = 0.5, domain.coordinates[0].flatten(1).cpu()
         shapes, responses = view.modes @ bases.coarse, view.modes @ bases.dual
-        responses *= view.strengths[:, None]
+        responses *= view.strengths[:, None, None]
         return cls(fields.unflatten(2, domain.shape), gain, spectra, filters, shapes, responses)
 
     def residuals(self, guesses: Tensor) -> Tensor:
-        """For each channel of a coarse field, the images of the data less what it would cause."""
-        left = self.spectra[:, None] - guesses.flatten(2).contiguous() @ self.responses.T
-        images = (left[:, :, None] * self.filters).flatten(1, 2) @ self.shapes
-        return (_Asinh.apply(images) / 2).unflatten(2, guesses.shape[2:])
+        """The IMAGES of the data less what a guess would cause, for each PARTS coarse channels."""
+        frames, amounts = len(guesses), self.responses.flatten(1)
+        left = self.spectra[:, None] - guesses.reshape(frames, -1, amounts.shape[1]) @ amounts.T
+        images = _Asinh.apply(_images(left, self.filters, self.shapes)) / 2
+        return images.view(frames, -1, *guesses.shape[2:])
+
+    def mirrored(self) -> Features:
+        """For a network that sees the plane in a mirror."""
+        fields, signs = self.fields.clone(), self.shapes.new_tensor([[1], [1], [-1]])
+        fields[:, IMAGES - len(_DIRECTED) : IMAGES] *= -1
+        return self._replace(
+            fields=fields, shapes=self.shapes * signs, responses=self.responses * signs
+        )
 
     def to(self, device: torch.device) -> Features:
         return Features(*(tensor.to(device) for tensor in self))
+
+
+def _images(spectra: Tensor, filters: Tensor, modes: Tensor) -> Tensor:
+    """(..., IMAGES, n) from (..., modes) spectra and (modes, PARTS, n) modes."""
+    chosen = [filters, *[filters[_DIRECTED]] * (PARTS - 1)]
+    pairs = zip(chosen, modes.unbind(1), strict=True)
+    return torch.cat([spectra[..., None, :] * each @ part for each, part in pairs], dim=-2)
 
 
 class _Asinh(torch.autograd.Function):

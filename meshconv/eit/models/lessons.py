@@ -15,6 +15,7 @@ from torch import Tensor
 
 from meshconv.domains import Domain
 from meshconv.eit.linear.linearization import Linearization
+from meshconv.eit.models.anisotropy import Anisotropy
 from meshconv.eit.models.features import Bases, Features, View, spectra_of
 from meshconv.eit.models.model import Architecture
 from meshconv.eit.models.pose import Pose
@@ -32,6 +33,8 @@ EMPTY = 0.04
 """The share of draws that are noise alone."""
 _KIND = "lesson"
 _ARCS, _ODD_NOISES = 4, 32
+# The share of views in which the reference's errors are steady, as they are on most devices.
+_STEADY = 0.92
 # Twelve points spread evenly over a site's cell, in spacings.
 _CELL = 0.56 * np.sqrt((np.arange(12) + 0.5) / 12) * np.exp(2.39996j * np.arange(12))
 _CELL -= _CELL.mean()
@@ -122,9 +125,10 @@ def _condensed(
         "basis": basis.half(),
     }
     changes, odd = linearization.changes(cases.data), _odd_noises(linearization, rng)
+    anisotropy, noise = Anisotropy(linearization, pose), linearization.noise
     for number, present in enumerate(_present_values(linearization, rng)):
-        inverse = linearization.inverse(present)
-        view = View.of(linearization, inverse, basis)
+        inverse = anisotropy.inverse(noise.steady() if rng.random() < _STEADY else noise, present)
+        view = View.of(anisotropy, inverse, basis)
         fields = view._asdict() | {
             "spectra": spectra_of(changes, inverse),
             "odd": spectra_of(odd, inverse),

@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 import os
 from dataclasses import asdict, dataclass
+from functools import partial
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +18,8 @@ from torch import Tensor, nn
 from meshconv.domains import Domain, Mesh
 from meshconv.eit.linear.inverse import Inverse
 from meshconv.eit.linear.linearization import Linearization
+from meshconv.eit.linear.recent import Recent
+from meshconv.eit.models.anisotropy import Anisotropy
 from meshconv.eit.models.features import Bases, Features, View, spectra_of
 from meshconv.eit.models.pose import Pose
 from meshconv.eit.models.unrolled import Unrolled
@@ -133,22 +137,27 @@ class Imager:
         basis = linearization.basis(pose.to_body(posed.parts[0].sites), np.float32)
         self._bases = Bases.of(torch.from_numpy(basis), posed)
         self._networks = _turned_copies(model.network, turns)
-        self._latest: tuple[Inverse, View] | None = None
+        self._anisotropy = Anisotropy(linearization, pose)
+        self._views: Recent[tuple[Inverse, View]] = Recent()
 
     @torch.no_grad()
     def __call__(self, data: ArrayLike) -> Tensor:
         changes = self.linearization.changes(data)
         result = torch.empty(len(changes), 4, *self.domain.shape, dtype=torch.float32)
-        for frames, inverse in self.linearization.inverses(changes):
-            if self._latest is None or self._latest[0] is not inverse:
-                self._latest = inverse, View.of(self.linearization, inverse, self._bases.fine)
+        for frames, scalar in self.linearization.inverses(changes):
+            inverse, view = self._views.get(scalar, partial(self._view, scalar))
             chunks = spectra_of(changes[frames], inverse).split(_FRAMES_AT_ONCE)
-            result[frames] = torch.cat([self._image(chunk, self._latest[1]) for chunk in chunks])
+            result[frames] = torch.cat([self._image(chunk, view) for chunk in chunks])
         return result
+
+    def _view(self, scalar: Inverse) -> tuple[Inverse, View]:
+        inverse = self._anisotropy.inverse(scalar.noise, scalar.present)
+        return inverse, View.of(self._anisotropy, inverse, self._bases.fine)
 
     def _image(self, spectra: Tensor, view: View) -> Tensor:
         features = Features.of(spectra, view, self._bases, self._posed, self._chest)
-        output = torch.stack([net(features, self._posed) for net in self._networks]).mean(0)
+        sides = cycle([features, features.mirrored()])
+        output = torch.stack([net(next(sides), self._posed) for net in self._networks]).mean(0)
         output = output if self._to_nodes is None else self._to_nodes(output)
         output[:, 0] = output[:, 0].sinh() / features.gain[:, None]
         # A frame that equals the reference has not changed at all.
@@ -157,6 +166,7 @@ class Imager:
 
 
 def _turned_copies(network: nn.Module, turns: int) -> list[nn.Module]:
+    """Every second one is mirrored."""
     copies = []
     for turn in range(turns):
         weights = turned_weights(network, 2 * np.pi * turn / turns, mirror=turn % 2 == 1)

@@ -141,8 +141,10 @@ def train(
 
 def _loss(network: nn.Module, batch: Batch, domain: Domain, rng: np.random.Generator) -> Tensor:
     """Cross entropy, Dice and the change's relative error, with the network turned at random."""
-    weights = turned_weights(network, rng.uniform(0, 2 * np.pi), mirror=rng.random() < 0.5)
-    output = torch.func.functional_call(network, weights, (batch.features, domain))
+    angle, mirror = rng.uniform(0, 2 * np.pi), rng.random() < 0.5
+    weights = turned_weights(network, angle, mirror)
+    features = batch.features.mirrored() if weights and mirror else batch.features
+    output = torch.func.functional_call(network, weights, (features, domain))
     change, logits = output[:, :1], output[:, 1:]
     # Dice counts a small object as much as a large one, and a speck of an absent class dearly.
     found, true = logits.softmax(1)[:, 1:], batch.shares[:, 1:]

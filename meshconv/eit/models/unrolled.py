@@ -5,7 +5,8 @@ from __future__ import annotations
 from torch import Tensor, nn
 
 from meshconv.domains import Domain
-from meshconv.eit.models.features import CHANNELS, WEIGHTS, Features
+from meshconv.eit.models.anisotropy import PARTS
+from meshconv.eit.models.features import CHANNELS, IMAGES, Features
 from meshconv.nn.pointwise import NormActivation, Pointwise
 from meshconv.nn.unet import Conv
 
@@ -26,10 +27,8 @@ class Unrolled(nn.Module):
         self.stem, self.norm = conv(CHANNELS, width), NormActivation(width)
         self.widen = Pointwise(width, inner)
         self.cycles = nn.ModuleList(_Cycle(conv, inner, levels - 1) for _ in range(rounds))
-        self.guesses = nn.ModuleList(_readout(inner, _GUESSES) for _ in range(rounds))
-        self.corrections = nn.ModuleList(
-            Pointwise(_GUESSES * len(WEIGHTS), inner) for _ in range(rounds)
-        )
+        self.guesses = nn.ModuleList(_readout(inner, _GUESSES * PARTS) for _ in range(rounds))
+        self.corrections = nn.ModuleList(Pointwise(_GUESSES * IMAGES, inner) for _ in range(rounds))
         self.last, self.narrow = _Residual(conv, inner), _readout(inner, width)
         self.sharpen = nn.ModuleList(_Residual(conv, width) for _ in range(2))
         self.head = _readout(width, 4)

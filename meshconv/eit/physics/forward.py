@@ -78,13 +78,25 @@ class Solution:
         resistances = torch.stack([readout @ potentials for potentials in self._potentials])
         return self._as_input((probes @ resistances @ currents.T)[:, channel, pattern])
 
-    def jacobian(self, cells: slice = slice(None)) -> Tensor:
-        """−∫ ∇u·∇w over each cell: u is driven by the currents, w by the probe used as one."""
+    def jacobian(
+        self, cells: slice = slice(None), tensors: Tensor | ArrayLike | None = None
+    ) -> Tensor:
+        """−∫ ∇u·∇w over each cell: u is driven by the currents, w by the probe used as one.
+
+        With symmetric `tensors`, (all cells, dim, dim), it is −∫ ∇u·T∇w: the derivative by the
+        amount of T that is added to a cell's conductivity.
+        """
         currents, probes = map(torch.from_numpy, (self._protocol.currents, self._protocol.probes))
-        fields = torch.stack([_gradient(self._model, u)[:, cells] for u in self._potentials])
-        flat = fields.flatten(1, 2).mT
+        fields = torch.stack([_gradient(self._model, u, cells) for u in self._potentials])
+        bent = fields
+        if tensors is not None:
+            given, dim = torch.as_tensor(tensors), self._model.dim
+            if given.shape != (shape := (self._model.cell_count, dim, dim)):
+                raise ValueError(f"The tensors have shape {tuple(given.shape)}. Give {shape}.")
+            bent = torch.einsum("cij,bjce->bice", given[cells].to(fields), fields)
         driven, probed = (
-            (patterns @ flat).unflatten(2, fields.shape[1:3]) for patterns in (-currents, probes)
+            (patterns @ field.flatten(1, 2).mT).unflatten(2, field.shape[1:3])
+            for patterns, field in ((-currents, fields), (probes, bent))
         )
         # Products are formed at the output's precision: they are most of the work and memory.
         dtype = torch.promote_types(self._dtype, torch.float32)
@@ -112,9 +124,13 @@ def _check(conductivity: Tensor, cells: int) -> None:
         )
 
 
-def _gradient(model: ElectrodeModel, potentials: Tensor) -> Tensor:
+def _gradient(model: ElectrodeModel, potentials: Tensor, cells: slice = slice(None)) -> Tensor:
     """(dim, cells, electrodes)."""
-    return _Product.apply(model.gradient, potentials).unflatten(0, (model.dim, -1))
+    matrix, count = model.gradient, model.cell_count
+    if cells != slice(None):
+        chosen = np.arange(*cells.indices(count))
+        matrix = matrix[np.add.outer(count * np.arange(model.dim), chosen).ravel()]
+    return _Product.apply(matrix, potentials).unflatten(0, (model.dim, -1))
 
 
 # Each backward pass is made of differentiable steps, so derivatives of any order exist.

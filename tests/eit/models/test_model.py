@@ -12,8 +12,10 @@ from meshconv import eit
 from meshconv.domains import Mesh
 from meshconv.eit.devices.setup import circle
 from meshconv.eit.linear.linearization import KNEE
-from meshconv.eit.models.features import SIZE, WEIGHTS, Bases, Features, View, spectra_of
+from meshconv.eit.models.anisotropy import PARTS, Anisotropy
+from meshconv.eit.models.features import IMAGES, SIZE, WEIGHTS, Bases, Features, View, spectra_of
 from meshconv.eit.models.model import Architecture, Model, load_model
+from meshconv.eit.models.pose import Pose
 from meshconv.io.models import read_tensors, write_tensors
 
 SMALL = Architecture(width=8, levels=2, across=16)
@@ -89,16 +91,21 @@ def test_frames_are_independent_whatever_they_lack(cases):
     assert not imager(cases.reference)[:, 0].any()
 
 
-def test_features_are_the_linear_images_and_weak_ones_are_amplified(cases):
+def features_of(linearization, changes, domain):
+    anisotropy = Anisotropy(linearization, Pose(linearization.setup))
+    inverse = anisotropy.inverse(linearization.noise, np.isfinite(changes[0]))
+    basis = torch.tensor(linearization.basis(domain.parts[0].sites)).float()
+    view, bases = View.of(anisotropy, inverse, basis), Bases.of(basis, domain)
+    return Features.of(spectra_of(changes, inverse), view, bases, domain, False)
+
+
+def test_features_are_regularised_images_and_weak_ones_are_amplified(cases):
     linearization, domain = cases.linearization, Mesh.from_outline(cases.setup.outline, 0.3)
     changes = linearization.changes(cases.data[:1]) * [[10], [0.02], [0.01]]
-    inverse = linearization.inverse(np.isfinite(changes[0]))
-    basis = torch.tensor(linearization.basis(domain.parts[0].sites)).float()
-    view = View.of(linearization, inverse, basis)
-    bases = Bases.of(basis, domain)
-    inputs, gain, *_ = Features.of(spectra_of(changes, inverse), view, bases, domain, False)
+    inputs, gain, *_ = features_of(linearization, changes, domain)
     linear = 10 * linearization.linear(cases.data[:1], domain.points, WEIGHTS[1])[0]
-    torch.testing.assert_close((2 * inputs[0, 1]).sinh() * KNEE, linear, atol=1e-3, rtol=1e-3)
+    # The directed parts take up a little of what the scalar image would show.
+    assert ((2 * inputs[0, 1]).sinh() * KNEE - linear).norm() < 0.25 * linear.norm()
     assert gain[0] == 1 and gain[2] / gain[1] == pytest.approx(2, rel=1e-4)
     weak = (2 * inputs[2, 1]).sinh() * KNEE
     assert weak.square().mean().sqrt() == pytest.approx(SIZE, rel=0.5)
@@ -114,16 +121,13 @@ def test_the_true_change_leaves_little_residual_and_no_change_leaves_the_images(
     change = bump(setup.mesh.points[setup.mesh.cells].mean(1))
     reference, data = forward.voltages(torch.tensor(np.exp([0 * change, change]))).numpy()
     linearization = eit.linearize(setup, reference)
-    inverse = linearization.inverse(np.isfinite(reference))
-    basis = torch.tensor(linearization.basis(domain.parts[0].sites)).float()
-    view, bases = View.of(linearization, inverse, basis), Bases.of(basis, domain)
-    spectra = spectra_of(linearization.changes(data), inverse)
-    features = Features.of(spectra, view, bases, domain, False)
+    features = features_of(linearization, linearization.changes(data), domain)
 
     restrict = domain.coarsen().restrict
     truth = features.gain * restrict(torch.tensor(bump(domain.points)).float()[None, None])
-    right, none = features.residuals(torch.cat([truth, 0 * truth], 1)).split(len(WEIGHTS), 1)
-    images = restrict(features.fields[:, : len(WEIGHTS)])
+    truth = torch.cat([truth, *[0 * truth] * (PARTS - 1)], 1)
+    right, none = features.residuals(torch.cat([truth, 0 * truth], 1)).split(IMAGES, 1)
+    images = restrict(features.fields[:, :IMAGES])
     assert (none - images).norm() < 0.05 * images.norm()
     assert right[:, :5].norm() < 0.12 * none[:, :5].norm()
     double = Features(*(tensor.double() for tensor in features))

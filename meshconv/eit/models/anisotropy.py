@@ -1,0 +1,56 @@
+"""The linearisation that models use, in which a change of conductivity may have a direction.
+
+A bar of plastic hinders the current across it more than that along it. No scalar change does so
+to first order, and a scalar image turns this clue to the object's shape into marks at the wall.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from meshconv.eit.linear.inverse import Inverse
+from meshconv.eit.linear.linearization import Linearization
+from meshconv.eit.linear.noise import Noise
+from meshconv.eit.models.pose import Pose
+
+PARTS = 3
+"""Of a change: the scalar, the radial less the tangential, and the skew, which a mirror negates."""
+_PRIOR = 0.5
+"""The deviation of the last two, beside the scalar's."""
+# The radial direction is undefined at the centre, so it fades out within this many radii.
+_CORE = 0.05
+_NEGLIGIBLE = 1e-9
+
+
+class Anisotropy:
+    """Each part is a sum of the linearisation's basis functions."""
+
+    def __init__(self, linearization: Linearization, pose: Pose) -> None:
+        self.linearization, mesh = linearization, linearization.setup.mesh
+        posed = pose.to_unit(mesh.points[mesh.cells].mean(1))
+        posed /= np.sqrt((posed**2).sum(1, keepdims=True) + _CORE**2)
+        radial, tangential = (
+            (pose.to_body(direction) - pose.origin) / pose.radius
+            for direction in (posed, posed[:, ::-1] * [-1, 1])
+        )
+        stretch = _outer(radial, radial) - _outer(tangential, tangential)
+        skew = _outer(radial, tangential) + _outer(tangential, radial)
+        scalar, *others = linearization.jacobians([stretch, skew])
+        directed = _PRIOR * np.hstack(others)
+        # Few combinations of these reach the electrodes, and the rest would only slow the inverse.
+        scaled = directed / np.sqrt(linearization.noise.own)[:, None]
+        strengths, combinations = np.linalg.eigh(scaled.T @ scaled)
+        self._combinations = combinations[:, strengths > _NEGLIGIBLE * strengths[-1]]
+        self._jacobian = np.hstack([scalar, directed @ self._combinations])
+
+    def inverse(self, noise: Noise, present: np.ndarray) -> Inverse:
+        return Inverse(self._jacobian, self.linearization.setup.protocol, noise, present)
+
+    def modes(self, inverse: Inverse) -> np.ndarray:
+        """(modes, PARTS, basis functions)."""
+        scalar, directed = np.split(inverse.modes.T, [len(self.linearization.basis)], axis=1)
+        return np.hstack([scalar, directed @ self._combinations.T]).reshape(len(scalar), PARTS, -1)
+
+
+def _outer(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return left[:, :, None] * right[:, None]
