@@ -33,7 +33,7 @@ EMPTY = 0.04
 """The share of draws that are noise alone."""
 _KIND = "lesson"
 _ARCS, _ODD_NOISES = 4, 32
-# The share of views in which the reference's errors are steady, as they are on most devices.
+# The share of views in which the reference's errors are steady, as on both public tanks.
 _STEADY = 0.92
 # Twelve points spread evenly over a site's cell, in spacings.
 _CELL = 0.56 * np.sqrt((np.arange(12) + 0.5) / 12) * np.exp(2.39996j * np.arange(12))

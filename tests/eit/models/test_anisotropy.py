@@ -6,8 +6,9 @@ import torch
 from meshconv import eit
 from meshconv.domains import Mesh
 from meshconv.eit.devices.setup import circle
+from meshconv.eit.linear.linearization import KNEE
 from meshconv.eit.models.anisotropy import Anisotropy
-from meshconv.eit.models.features import IMAGES, Bases, Features, View, spectra_of
+from meshconv.eit.models.features import IMAGES, WEIGHTS
 from meshconv.eit.models.pose import Pose
 
 
@@ -28,22 +29,39 @@ def measure_bar(setup, centre, degrees):
     return forward.voltages(torch.tensor(conductivity ** [[0], [1]])).numpy()
 
 
-def features_of_bar(setup, centre, degrees, points):
-    reference, data = measure_bar(setup, centre, degrees)
-    linearization = eit.linearize(setup, reference)
-    anisotropy = Anisotropy(linearization, Pose(setup))
+@pytest.fixture
+def features_of_bar(tank, features_of):
+    def build(centre, degrees, points):
+        reference, data = measure_bar(tank, centre, degrees)
+        domain = Mesh.from_outline(tank.outline, 0.1)
+        features = features_of(eit.linearize(tank, reference), data[None] - reference, domain)
+        return features, domain.sampler(np.array(points, float))
+
+    return build
+
+
+def test_the_images_are_the_regularised_least_squares_ones(tank, features_of):
+    reference, data = measure_bar(tank, 0.4 + 0.2j, 70)
+    linearization, domain = eit.linearize(tank, reference), Mesh.from_outline(tank.outline, 0.2)
+    features = features_of(linearization, data[None] - reference, domain)
+
+    anisotropy = Anisotropy(linearization, Pose(tank))
     inverse = anisotropy.inverse(linearization.noise, np.isfinite(reference))
-    domain = Mesh.from_outline(setup.outline, 0.1)
-    basis = torch.tensor(linearization.basis(domain.points)).float()
-    view, bases = View.of(anisotropy, inverse, basis), Bases.of(basis, domain)
-    features = Features.of(spectra_of(data[None] - reference, inverse), view, bases, domain, False)
-    return features, domain.sampler(np.array(points, float))
+    whole = np.column_stack([anisotropy._jacobian, data - reference])
+    whole = linearization.noise.whiten(whole, inverse.present) / np.sqrt(inverse.unit)
+    whole -= inverse.drifts @ (inverse.drifts.T @ whole)
+    matrix, target = whole[:, :-1], whole[:, -1]
+    normal = matrix.T @ matrix + WEIGHTS[1] * np.eye(matrix.shape[1])
+    amounts = np.linalg.solve(normal, matrix.T @ target)[: len(linearization.basis)]
+    image = (2 * features.fields[0, 1]).sinh() * KNEE / features.gain
+    expected = amounts @ linearization.basis(domain.parts[0].sites)
+    np.testing.assert_allclose(image, expected, atol=1e-3, rtol=1e-3)
 
 
-def test_the_directed_images_tell_which_way_a_bar_lies(tank):
+def test_the_directed_images_tell_which_way_a_bar_lies(features_of_bar):
     found = {}
     for degrees in None, 0, 90, 45, -45:
-        features, sample = features_of_bar(tank, 0.5, degrees, [[0.6, 0]])
+        features, sample = features_of_bar(0.5, degrees, [[0.6, 0]])
         found[degrees] = sample(features.fields)[0, [IMAGES - 6, IMAGES - 3], 0].numpy()
     # A bar lets more current pass along it than across it.
     floor = 4 * np.abs(found[None]).max()
@@ -51,10 +69,10 @@ def test_the_directed_images_tell_which_way_a_bar_lies(tank):
     assert found[45][1] > floor and found[-45][1] < -floor
 
 
-def test_mirrored_features_are_those_of_the_mirrored_body(tank):
+def test_mirrored_features_are_those_of_the_mirrored_body(features_of_bar):
     points = np.random.default_rng(0).uniform(-0.6, 0.6, (200, 2))
-    one, here = features_of_bar(tank, 0.4 + 0.2j, 70, points)
-    other, there = features_of_bar(tank, -0.4 + 0.2j, 110, points * [-1, 1])
+    one, here = features_of_bar(0.4 + 0.2j, 70, points)
+    other, there = features_of_bar(-0.4 + 0.2j, 110, points * [-1, 1])
     smooth = [1, IMAGES - 6, IMAGES - 3]
     mirrored, expected = here(one.mirrored().fields)[0, smooth], there(other.fields)[0, smooth]
     assert ((mirrored - expected).norm(dim=1) < 0.25 * expected.norm(dim=1)).all()

@@ -12,10 +12,9 @@ from meshconv import eit
 from meshconv.domains import Mesh
 from meshconv.eit.devices.setup import circle
 from meshconv.eit.linear.linearization import KNEE
-from meshconv.eit.models.anisotropy import PARTS, Anisotropy
-from meshconv.eit.models.features import IMAGES, SIZE, WEIGHTS, Bases, Features, View, spectra_of
+from meshconv.eit.models.anisotropy import PARTS
+from meshconv.eit.models.features import IMAGES, SIZE, WEIGHTS, Features
 from meshconv.eit.models.model import Architecture, Model, load_model
-from meshconv.eit.models.pose import Pose
 from meshconv.io.models import read_tensors, write_tensors
 
 SMALL = Architecture(width=8, levels=2, across=16)
@@ -91,15 +90,7 @@ def test_frames_are_independent_whatever_they_lack(cases):
     assert not imager(cases.reference)[:, 0].any()
 
 
-def features_of(linearization, changes, domain):
-    anisotropy = Anisotropy(linearization, Pose(linearization.setup))
-    inverse = anisotropy.inverse(linearization.noise, np.isfinite(changes[0]))
-    basis = torch.tensor(linearization.basis(domain.parts[0].sites)).float()
-    view, bases = View.of(anisotropy, inverse, basis), Bases.of(basis, domain)
-    return Features.of(spectra_of(changes, inverse), view, bases, domain, False)
-
-
-def test_features_are_regularised_images_and_weak_ones_are_amplified(cases):
+def test_features_are_regularised_images_and_weak_ones_are_amplified(cases, features_of):
     linearization, domain = cases.linearization, Mesh.from_outline(cases.setup.outline, 0.3)
     changes = linearization.changes(cases.data[:1]) * [[10], [0.02], [0.01]]
     inputs, gain, *_ = features_of(linearization, changes, domain)
@@ -111,7 +102,7 @@ def test_features_are_regularised_images_and_weak_ones_are_amplified(cases):
     assert weak.square().mean().sqrt() == pytest.approx(SIZE, rel=0.5)
 
 
-def test_the_true_change_leaves_little_residual_and_no_change_leaves_the_images():
+def test_the_true_change_leaves_little_residual_and_no_change_leaves_the_images(features_of):
     setup, domain = eit.read_setup("kit4"), Mesh.from_outline(circle(0.14))
     forward = eit.Forward(setup.mesh, setup.electrodes, setup.protocol)
 
